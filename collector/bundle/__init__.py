@@ -1,0 +1,1 @@
+"""The bundle format, and readers for the other things that people bring."""

@@ -1,0 +1,168 @@
+"""The records that pass between layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+CATEGORIES = (
+    "device-fault",
+    "version-mismatch",
+    "device-unavailable",
+    "host-oom",
+    "host-limit",
+    "storage",
+    "launch-config",
+    "device-oom",
+    "device-code",
+    "network",
+    "numerics",
+    "user-code",
+    "native-crash",
+    "terminated",
+    "collective-hang",
+    "slow",
+)
+"""From the lowest layer of the stack to the highest. The order breaks ties between unrelated causes."""
+
+LOGS = "logs"
+"""The group of files that a person named. Unlike probe output, they are tied to no host, boot or clock."""
+
+
+class Clock(NamedTuple):
+    """Ties the kernel's seconds since boot, and local time, to Unix time."""
+
+    wall_time: float
+    uptime_seconds: float | None
+    utc_offset_seconds: int
+
+
+class Run(NamedTuple):
+    """The job. Times are Unix times; `learned_from` says how each known field was found."""
+
+    command: str | None = None
+    start: float | None = None
+    end: float | None = None
+    exit_status: int | None = None  # negative for a signal
+    job_id: str | None = None
+    learned_from: Mapping[str, str] = {}
+
+
+class Host(NamedTuple):
+    name: str
+    status: str = "ok"  # or why the host gave nothing: unreachable, timeout, failed, missing, unavailable
+    detail: str = ""
+    boot_id: str | None = None
+    clock: Clock | None = None
+    run: Run = Run()
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What became of one probe or file."""
+
+    name: str
+    kind: str = LOGS
+    status: str = "ok"  # or missing, denied, timeout, failed, withheld
+    argv: tuple[str, ...] | None = None
+    path: str | None = None
+    exit_status: int | None = None
+    stderr: str = ""
+    detail: str = ""
+    duration_seconds: float = 0.0
+    modified: float | None = None
+    size: int = 0
+    sha256: str | None = None
+    member: str | None = None
+    omitted: tuple[tuple[int, int], ...] = ()
+    redactions: Mapping[str, int] = field(default_factory=dict)
+
+
+class Source(NamedTuple):
+    """An artifact and a way to read it as UTF-8. `chunks` is None when there is no content."""
+
+    artifact: Artifact
+    chunks: Callable[[], Iterator[bytes]] | None = None
+    host: Host | None = None
+    origin: str = ""  # the archive or folder that it came from
+    once: bool = False  # it can be read one time only, and before the next source is asked for
+
+
+class Evidence(NamedTuple):
+    artifact: str
+    line: int
+    text: str
+    focus: str = ""  # the matched words, which must survive when a long line is cut
+    context: tuple[tuple[int, str], ...] = ()
+
+
+class Finding(NamedTuple):
+    category: str
+    rule: str
+    title: str
+    confidence: str
+    host: str | None
+    rank: int | None
+    ranks: tuple[int, ...]
+    device: str | None
+    evidence: tuple[Evidence, ...]
+    advice: tuple[str, ...]
+    reference: str = ""
+    reason: str = ""  # why it was ranked as it was
+    occurrences: int = 1
+    hosts: tuple[str, ...] = ()
+    reported_by: tuple[int, ...] = ()  # the ranks that printed it, which need not be the culprits
+
+
+class Gap(NamedTuple):
+    """Something that could not be looked at."""
+
+    artifact: str
+    status: str
+    reason: str
+    host: str | None = None
+
+
+class Device(NamedTuple):
+    name: str | None
+    pci: str | None
+    memory_total_mib: int | None = None
+    vendor: str | None = None
+    number: int | None = None
+    compute_capability: str | None = None
+    utilization_percent: int | None = None
+
+
+class Machine(NamedTuple):
+    """What the evidence says about one host."""
+
+    name: str | None
+    status: str = "ok"
+    driver: str | None = None
+    devices: tuple[Device, ...] = ()
+    versions: Mapping[str, str] = {}
+    packages: Mapping[str, str] = {}
+    variables: Mapping[str, str] = {}
+    command: str | None = None
+    samples: tuple[Mapping[str, Any], ...] = ()
+
+
+class Moment(NamedTuple):
+    """One row of the timeline."""
+
+    time: float | None  # Unix time, or local time read as UTC; None when it cannot be aligned
+    stamp: str  # the time as the source gave it
+    lane: str
+    part: str  # cause, effect, set aside or notice
+    finding: Finding
+
+
+class Diagnosis(NamedTuple):
+    root_cause: Finding | None
+    effects: tuple[Finding, ...] = ()
+    set_aside: tuple[Finding, ...] = ()
+    notices: tuple[Finding, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    hosts: tuple[Machine, ...] = ()
+    timeline: tuple[Moment, ...] = ()
