@@ -1,0 +1,1 @@
+"""Removing secrets and aliasing identities without moving a line."""

@@ -1,0 +1,193 @@
+"""The redactor: learns from a text, then rewrites it."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+
+from collector.errors import TrainwreckError
+from collector.redact.addresses import AddressFinder
+from collector.redact.aliases import ALIAS, Aliases
+from collector.redact.known import is_worth_hunting
+from collector.redact.learned import Learned
+from collector.redact.names import Name, NameFinder, judge, short_name
+from collector.redact.rules import PLACEHOLDER, Span, compiled, words
+from collector.redact.secrets import SecretFinder
+from collector.redact.values import looks_random
+from collector.scan.windows import Window, windows, without_invisibles
+
+IDENTITY_KINDS = frozenset({"user", "host", "domain", "ipv4", "ipv6", "mac", "email", "uuid", "serial"})
+_MOST_NAMES = 20_000
+_MOST_LEARNED_SECRETS = 200
+
+
+def compile_user_patterns(patterns: Sequence[str]) -> list[re.Pattern[bytes]]:
+    try:
+        return [re.compile(pattern.encode(), re.MULTILINE) for pattern in patterns]
+    except re.error as error:
+        raise TrainwreckError(f"a --redact pattern is not a valid regular expression: {error}") from None
+
+
+class Redactor:
+    """Removes secrets and, given `aliases`, identities. Threads may share one.
+
+    Let it `learn` from everything first: a host that one line names as a host is then replaced in every file.
+    """
+
+    def __init__(
+        self,
+        known_secrets: Iterable[str] = (),
+        aliases: Aliases | None = None,
+        patterns: Sequence[str] = (),
+        engine: str = "auto",
+    ) -> None:
+        self.aliases = aliases
+        self.known_secrets = {value for value in known_secrets if is_worth_hunting(value)}
+        self.names: set[Name] = set()
+        self._learned_secrets: set[str] = set()
+        self._patterns = compile_user_patterns(patterns)
+        self._engine = engine
+        self._secret_finder = SecretFinder(engine)
+        self._name_finder = NameFinder(engine) if aliases else None
+        self._address_finder = AddressFinder(aliases, engine) if aliases else None
+        self._has_unspread_names = False
+        self._learned: Learned | None = None
+        self._lock = threading.Lock()
+
+    def add_name(self, kind: str, text: str) -> None:
+        if self.aliases and (name := judge(kind, text)):
+            self._add_names({name})
+
+    def host_alias(self, host: str) -> str:
+        """The alias of a name that is known to be a host's, even if it is an ordinary word."""
+        self.add_name("host", host)
+        if re.fullmatch(r"[\d.]+|[0-9a-fA-F]*:[0-9a-fA-F:]+", host):
+            return self.text(host)
+        if self.aliases is None or re.match(ALIAS, host) or host.lower() in words("anonymous"):
+            return host
+        return self.aliases.of("host", short_name(host))
+
+    def learn(self, window: Window) -> None:
+        text = without_invisibles(window).text
+        if self._name_finder:
+            # A name at the very end of an unfinished line may be only part of one.
+            complete = text if window.end == len(window.text) else text[: max(text.rfind(b"\n"), text.rfind(b" ")) + 1]
+            self._add_names(self._name_finder.names(complete))
+        for start, stop, _, kind in self._secret_finder.find(text):
+            if len(self._learned_secrets) >= _MOST_LEARNED_SECRETS:
+                break
+            value = text[start:stop].decode(errors="replace")
+            if kind != "private-key" and len(value) <= 200 and value.isascii() and looks_random(value, 10):
+                with self._lock:
+                    if value not in self._learned_secrets and not re.search(ALIAS, value):
+                        self._learned_secrets.add(value)
+                        self._learned = None
+
+    def redact(self, window: Window, counts: Counter[str]) -> bytes:
+        """The window's own block, redacted. It has as many lines as before."""
+        visible = without_invisibles(window)
+        text, start, end = visible
+        redacted = _apply(text, start, end, self._spans(text), counts)
+        if visible is window:
+            return redacted
+        # Colour codes can split a secret, so the search ran without them. Untouched lines keep theirs.
+        versions = window.text[window.start : window.end], text[start:end], redacted
+        lines = zip(*(version.split(b"\n") for version in versions), strict=True)
+        return b"\n".join(original if plain == new else new for original, plain, new in lines)
+
+    def stream(self, chunks: Iterable[bytes], counts: Counter[str], learn: bool = True) -> Iterator[bytes]:
+        """Redact as the text goes by. Without `learn`, the text must have been learned from already."""
+        for window in windows(chunks):
+            if learn:
+                self.learn(window)
+            yield self.redact(window, counts)
+
+    def text(self, text: str, counts: Counter[str] | None = None) -> str:
+        data = text.encode(errors="replace")
+        window = Window(data, 0, len(data))
+        self.learn(window)
+        return self.redact(window, Counter() if counts is None else counts).decode(errors="replace")
+
+    def _spans(self, text: bytes) -> list[Span]:
+        spans = self._secret_finder.find(text) + self._snapshot().find(text)
+        if self._address_finder:
+            # In `https://me:password@github.com`, the password and the host only look like an e-mail address.
+            secret_ends = {span[1] for span in spans if span[2] is PLACEHOLDER}
+            addresses = self._address_finder.find(text)
+            if secret_ends:
+                addresses = [span for span in addresses if text.find(b"@", span[0], span[1]) not in secret_ends]
+            spans += addresses
+        if self._name_finder and self._has_unspread_names:
+            places = self._name_finder.places(text)
+            spans += [(start, stop, self._alias(name).encode(), name.kind) for start, stop, name in places]
+        for pattern in self._patterns:
+            spans += _user_spans(pattern, text)
+        return spans
+
+    def _add_names(self, names: set[Name]) -> None:
+        with self._lock:
+            for name in names - self.names:
+                self._has_unspread_names |= not name.spreads or len(self.names) >= _MOST_NAMES
+                if len(self.names) < _MOST_NAMES:
+                    self.names.add(name)
+                    self._learned = None
+
+    def _alias(self, name: Name) -> str:
+        assert self.aliases
+        return self.aliases.of(name.kind, short_name(name.text) if name.kind == "host" else name.text)
+
+    def _snapshot(self) -> Learned:
+        with self._lock:
+            if self._learned is None:
+                self._learned = Learned(self.known_secrets | self._learned_secrets, self._spellings(), self._engine)
+            return self._learned
+
+    def _spellings(self) -> dict[str, tuple[str, str]]:
+        """Every name to hunt for. A full host name also gives away its first label and its domain."""
+        spellings = {}
+        for name in sorted(name for name in self.names if name.spreads):
+            spellings[name.text] = (name.kind, self._alias(name))
+            label, _, domain = name.text.partition(".")
+            if self.aliases and name.kind == "host" and domain:
+                if (short := judge("host", label)) and short.spreads and short_name(name.text) == label:
+                    spellings[label] = spellings[name.text]
+                if "." in domain and judge("host", domain) and not domain.endswith("cluster.local"):
+                    spellings.setdefault(domain, ("domain", self.aliases.of("domain", domain)))
+        return spellings
+
+
+def _user_spans(pattern: re.Pattern[bytes], text: bytes) -> Iterator[Span]:
+    """A user's pattern may match across lines, or inside what an earlier redaction wrote. Both must survive."""
+    for match in pattern.finditer(text):
+        if match[0].strip():
+            floor = max(0, match.start() - 24)
+            earlier = compiled(rf"\[REDACTED\]|{ALIAS}").finditer(text, floor, match.end() + 24)
+            if not any(mark.start() <= match.start() and match.end() <= mark.end() for mark in earlier):
+                lines = compiled(r"[^\r\n]+").finditer(text, *match.span())
+                yield from ((*line.span(), PLACEHOLDER, "custom") for line in lines)
+
+
+def _apply(text: bytes, start: int, end: int, spans: list[Span], counts: Counter[str]) -> bytes:
+    """Replace the spans within `text[start:end]`. Overlapping ones merge, and a secret outranks an alias."""
+    spans.sort(key=itemgetter(0))
+    pieces: list[bytes] = []
+    kinds: list[str] = []
+    at, last_start = start, -1
+    for span_start, span_end, replacement, kind in spans:
+        if span_start >= end:
+            break
+        if span_start >= at:
+            pieces += (text[at:span_start], replacement)
+            kinds.append(kind)
+            at, last_start = span_end, span_start
+            continue
+        is_longer_twin = span_start == last_start and span_end > at
+        if kinds and pieces[-1] is not PLACEHOLDER and (replacement is PLACEHOLDER or is_longer_twin):
+            pieces[-1], kinds[-1] = replacement, kind
+        at = max(at, span_end)
+    pieces.append(text[at:end])
+    counts.update(kinds)
+    return b"".join(pieces)
