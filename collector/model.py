@@ -29,6 +29,9 @@ CATEGORIES = (
 LOGS = "logs"
 """The group of files that a person named. Unlike probe output, they are tied to no host, boot or clock."""
 
+SHARED_LOGS = "shared-logs"
+"""Logs that several hosts of a cluster see, or write to."""
+
 
 class Clock(NamedTuple):
     """Ties the kernel's seconds since boot, and local time, to Unix time."""

@@ -1,0 +1,1 @@
+"""From artifacts to a diagnosis. Nothing here touches the host that it runs on."""

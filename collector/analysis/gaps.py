@@ -1,0 +1,25 @@
+"""What could not be looked at. "Not collected" is never read as "clean"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from collector.analysis.records import Reading
+from collector.model import Gap
+from collector.units import counted
+
+
+def gaps_in(readings: Sequence[Reading]) -> Iterator[Gap]:
+    for reading in readings:
+        artifact, host = reading.artifact, reading.host.name if reading.host else None
+        if artifact.status != "ok":
+            complaint = artifact.stderr.strip().partition("\n")[0][:200]
+            reason = "; ".join(part for part in (artifact.detail, complaint) if part)
+            yield Gap(artifact.name, artifact.status, reason or artifact.status, host)
+        elif reading.problem:
+            yield Gap(artifact.name, "withheld" if "binary file" in reading.problem else "failed", reading.problem, host)
+        elif artifact.omitted:
+            lines = counted(sum(last - first + 1 for first, last in artifact.omitted), "line")
+            yield Gap(artifact.name, "trimmed", f"{lines} scanned, then omitted to fit the size limit", host)
+        elif artifact.detail:
+            yield Gap(artifact.name, "partial", artifact.detail, host)

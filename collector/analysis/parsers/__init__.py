@@ -1,0 +1,1 @@
+"""Parsers know formats, and nothing of faults."""

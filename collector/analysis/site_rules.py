@@ -1,0 +1,74 @@
+"""A site's own rules (--rules DIR), checked against the schema and their own examples before use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomli
+
+from collector.analysis.reader import read_source
+from collector.analysis.records import Rule
+from collector.analysis.rulebook import Rulebook, rule_from
+from collector.errors import TrainwreckError, describe
+from collector.model import Artifact, Source
+from collector.schemas import first_violation
+
+
+def rulebook_with(folders: Sequence[Path]) -> Rulebook:
+    rules: dict[str, tuple[Rule, Path]] = {}
+    for folder in folders:
+        if not folder.exists():
+            raise TrainwreckError(f"the rules folder {folder} does not exist")
+        files = sorted(folder.glob("*.toml")) if folder.is_dir() else [folder]
+        if not files:
+            raise TrainwreckError(f"the rules folder {folder} holds no .toml file")
+        for file in files:
+            for rule in _load(file):
+                if rule.id in rules:
+                    raise TrainwreckError(f"{file}: the rule id {rule.id} is also in {rules[rule.id][1]}")
+                rules[rule.id] = rule, file
+    book = Rulebook([rule for rule, _ in rules.values()])
+    for rule, file in rules.values():
+        if problem := failing_example(rule, book):
+            raise TrainwreckError(f"{file}: rule {rule.id}: {problem}")
+    return book
+
+
+def _load(file: Path) -> list[Rule]:
+    try:
+        document = tomli.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise TrainwreckError(f"{file} is not readable TOML: {describe(error)}") from None
+    if violation := first_violation(document, "rules"):
+        raise TrainwreckError(f"{file} breaks the rules schema at {violation}")
+    rules = [rule_from(table, is_local=True) for table in document["rule"]]
+    for rule in rules:
+        try:
+            for pattern in (rule.pattern, rule.unless, rule.frames):
+                re.compile(pattern)
+        except re.error as error:
+            raise TrainwreckError(f"{file}: rule {rule.id}: a pattern is not a valid regular expression: {error}") from None
+    return rules
+
+
+def rules_firing_on(example: str, book: Rulebook) -> list[str]:
+    data = example.encode() + b"\n"
+    return [event.rule.id for event in read_source(Source(Artifact("example"), lambda: iter([data])), book).events]
+
+
+def failing_example(rule: Rule, book: Rulebook) -> str | None:
+    """Examples run against the whole rule set, so a rule that another one shadows fails too."""
+
+    def is_own(rule_id: str) -> bool:
+        return rule_id == rule.id or (bool(rule.table) and rule_id.startswith(f"{rule.id}."))
+
+    for example in rule.matches:
+        if not any(map(is_own, fired := rules_firing_on(example, book))):
+            why = f"it goes to {', '.join(fired)}" if fired else "check the keywords and the pattern"
+            return f"its `matches` example {example!r} does not match ({why})"
+    for example in rule.rejects:
+        if any(map(is_own, rules_firing_on(example, book))):
+            return f"its `rejects` example {example!r} matches"
+    return None
