@@ -145,9 +145,10 @@ class _Judge:
         if host and host.run.start and host.run.learned_from.get("start") == "trainwreck run":
             marks = self._case.last(host.name, "probe.start")
             mark = marks.fields.get("kernel_log_time") if marks else None
-            is_before = mark is not None and event.when.uptime is not None and event.when.uptime <= mark
-            if is_before and event.occurrences == 1 and not (event.has("lasting") and not self._has_progress):
-                return "stale: it was in the kernel log before the run began"
+            if mark is not None and event.when.uptime is not None and "previous-boot" not in reading.artifact.name:
+                is_new = (event.last_uptime or event.when.uptime) > mark
+                counts = is_new or (event.has("lasting") and not self._has_progress)
+                return None if counts else "stale: it was in the kernel log before the run began"
         if any(process.who.pid == int(event.fields.get("pid", 0)) for process in self._job_processes(event)):
             return None
         if age and not is_lasting:

@@ -68,6 +68,8 @@ def explains(cause: Group, effect: Group, heed_order: bool = True) -> bool:
     if (heed_order and is_later(cause, effect)) or was_outlived(cause, effect) or not reaches(cause, effect):
         return False
     if effect.has("remote"):
+        if cause.rule.category == "terminated" and effect.precedes(cause):
+            return False
         return not cause.has("remote") and (is_firm(cause) or cause.rule.category == "network")
     if cause.rule.category == "terminated":
         return effect.rule.category != "terminated" and (cause.precedes(effect) or effect.first.is_caught)

@@ -97,6 +97,7 @@ def _folded(known: Event, event: Event) -> Event:
     return known._replace(
         evidence=evidence,
         last_line=event.line,
+        last_uptime=event.when.uptime,
         occurrences=known.occurrences + event.occurrences,
         is_raised=known.is_raised or event.is_raised,
         is_traced=known.is_traced or event.is_traced,

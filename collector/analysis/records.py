@@ -71,6 +71,7 @@ class Event(NamedTuple):
     line: int = 0
     last_line: int = 0
     when: When = When()
+    last_uptime: float | None = None  # of its last repeat
     occurrences: int = 1
     is_raised: bool = False  # it is an exception's message, not a line that was only logged
     is_traced: bool = False  # and a traceback led up to it

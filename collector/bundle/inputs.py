@@ -134,7 +134,7 @@ def _from_zip(
         bundle = Bundle(file, label, archive)
         yield from bundle.entries().values()
         for host, artifacts in bundle.records.hosts:
-            if not artifacts:
+            if not artifacts or host.status != "ok":
                 yield Source(Artifact("everything", "host", host.status, detail=host.detail), None, host, label)
     elif any(member.filename.endswith("/data.pkl") for member in archive.members):
         yield Source(Artifact(label, status="withheld", detail="binary file (a PyTorch checkpoint)"))

@@ -111,6 +111,11 @@ class Redactor:
         self.learn(window)
         return self.redact(window, Counter() if counts is None else counts).decode(errors="replace")
 
+    def texts(self, texts: Sequence[str]) -> list[str]:
+        """Many short texts at once. Most hold nothing, which one pass over all of them shows."""
+        together = self.text("\n\n".join(text.replace("\n", " ") for text in texts)).split("\n")[::2]
+        return [text if text == new else self.text(text) for text, new in zip(texts, together, strict=False)]
+
     def _spans(self, text: bytes) -> list[Span]:
         spans = self._secret_finder.find(text) + self._snapshot().find(text)
         if self._address_finder:

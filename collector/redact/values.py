@@ -71,6 +71,8 @@ def looks_random(value: str, shortest: int = 12) -> bool:
         return False
     if re.fullmatch(r"(?:[0-9a-fA-F]{4,}-?){1,8}", value[:40]) and len(value) >= 16:
         return True
+    if re.search(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value[:400]):
+        return True
     for piece in re.findall(r"[A-Za-z0-9]{8,}", value[:400]):
         runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", piece)
         is_long = len(piece) >= shortest

@@ -31,6 +31,8 @@ class Windower:
 
     def feed(self, chunk: bytes) -> Window | None:
         text = self._held = self._held + chunk
+        if self._ahead and len(text) < 16 * MARGIN:
+            return None  # a reader that looks ahead is in no hurry, and sees a small file whole
         end = text.rfind(b"\n", self._start, max(0, len(text) - self._ahead)) + 1
         if not end:
             if len(text) - self._start < LONGEST_LINE:
@@ -50,17 +52,11 @@ class Windower:
 
 def windows(chunks: Iterable[bytes], look_ahead: bool = False) -> Iterator[Window]:
     windower = Windower(look_ahead)
-    held = b""
     for chunk in chunks:
-        if look_ahead and len(held) + len(chunk) < 16 * MARGIN:
-            held += chunk  # a reader that looks ahead is in no hurry, and sees a small file whole
-            continue
-        if window := windower.feed(held + chunk if held else chunk):
+        if window := windower.feed(chunk):
             yield window
-        held = b""
-    last = windower.finish() or Window(b"", 0, 0)
-    if held or last.text:
-        yield Window(last.text + held, last.start, last.end + len(held))
+    if window := windower.finish():
+        yield window
 
 
 def without_invisibles(window: Window) -> Window:

@@ -65,6 +65,8 @@ def parse_line(number: int, text: str, default: Speaker, stamp: str = "") -> Lin
     found: dict[str, str] = {}
     at, prefix = 0, compiled(_PREFIX)
     while (match := prefix.match(text, at)) and at < 2000:
+        if match["host2"] and not _is_pdsh_host(match["host2"]):
+            break
         at = match.end()
         if match.lastgroup:
             found.update((name.rstrip("23"), value) for name, value in match.groupdict().items() if value)
@@ -73,15 +75,13 @@ def parse_line(number: int, text: str, default: Speaker, stamp: str = "") -> Lin
         found["rank"] = match["rank"]
     if ("] " in head or " kernel:" in head) and (match := compiled(_ORIGIN).search(head)):
         found.update((name.rstrip("23"), value) for name, value in match.groupdict().items() if value)
-    elif "host" in found and "pid" not in found and not _is_pdsh_host(found["host"], text):
-        del found["host"]
     return Line(number, text, text[at:], speaker_from(found, default), stamp)
 
 
-def _is_pdsh_host(name: str, text: str) -> bool:
+def _is_pdsh_host(name: str) -> bool:
     """`gpu004: ` opens a line of pdsh's, but `mlx5_0: ` or `nvidia-smi: ` opens a message."""
     is_tool = compiled(r"(?:nvidia|python|hl|accel|mlx|eth|ib|nvme|ext|x86|rank|cuda|gpu\d$|md|sd|en)[\w.-]*").match(name)
-    return text.lstrip("> ").startswith(name) and not is_tool and name[-1].isdigit() and "_" not in name
+    return not is_tool and "_" not in name and bool(compiled(r"\d$|-[a-z]$|^(?:host|ipv4)-").search(name))
 
 
 def logical_lines(number: int, text: str, default: Speaker) -> list[Line]:

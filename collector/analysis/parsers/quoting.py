@@ -12,7 +12,7 @@ _SHELL = r"[$#] (?:sudo )?(?:\w+[^|]{0,80}\| *)?e?grep\b"
 _SETTING = r"""(?xi) Namespace\( | \w\ \.{4,}\ | \b(?:config|cfg|args|arguments|hparams|settings|options)\W{0,2}[:=]\s*[{\[(]
     | (?:retry|pattern|ignore|regex|filter|keyword|help|description|prompt|comment|notes?|alert|_on|on_|_errors|watch)
       \w{0,30}["']?\s*[:=]\s*[\[("'][^\])]{0,300}$"""
-_ADVICE = r"""(?xi) (?: \bif\ (?:you|your|it|there|training|the\ job)\b | \bin\ case\ of | \bto\ (?:avoid|prevent)
+_ADVICE = r"""(?xi) (?: \bif\ (?:you|your|it|there|training|the\ job)\b | \bin\ case\ of | \bto\ (?:avoid|prevent)(?![^,]{0,200},)
     | \b(?:may|might|can|could)\ (?:cause|lead|result|see|get|hit|encounter|trigger|raise|fail\ with)
     | ^\W*(?:tip|hint): | \]\ (?:tip|hint): | \be\.g\. | \bsuch\ as ) (?:(?![.!?]\ |:\ [A-Z]).){0,200}$"""
 _WARNING = r"[a-z]Warning: |(?<!NCCL )\bWARN(?:ING)?\b|(?:^|[ \[:])W(?:\d{3,4})? |\[warn|\b[Ww]arning:|: I |\] I\d{4} "

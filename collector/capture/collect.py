@@ -1,0 +1,103 @@
+"""Collecting one host."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from collector.bundle.inputs import require_existing
+from collector.capture import destination, spool, state
+from collector.capture.destination import Written
+from collector.capture.launch import find_job
+from collector.capture.logs import log_sources
+from collector.capture.probes import probes_for
+from collector.capture.probes.files import read_small
+from collector.capture.request import Job, Request
+from collector.capture.runner import Probe, artifact_for, run_probes
+from collector.capture.stores import local_redactor, own_host_name
+from collector.errors import TrainwreckError
+from collector.model import LOGS, Clock, Host, Source
+from collector.redact.aliases import Aliases
+from collector.redact.redactor import Redactor, compile_user_patterns
+
+
+class Watcher(Protocol):
+    """Shows progress."""
+
+    def step(self, text: str) -> None: ...
+    def bytes_read(self, amount: int) -> None: ...
+
+
+class Unwatched:
+    def step(self, text: str) -> None:
+        pass
+
+    def bytes_read(self, amount: int) -> None:
+        pass
+
+
+def check_request(request: Request) -> None:
+    if not sys.platform.startswith("linux"):
+        raise TrainwreckError("collecting needs Linux; analyze and the other reading commands run anywhere")
+    compile_user_patterns(request.patterns)
+    if request.python and not shutil.which(os.path.expanduser(request.python)):
+        raise TrainwreckError(f"--python {request.python} does not exist or is not executable")
+
+
+def plan(request: Request) -> tuple[Job, list[Probe], list[Source], spool.Spool | None]:
+    """The job, the probes to run and the files to read, and the spool of a killed `run` if there is one."""
+    job, orphan = find_job(request), None
+    if not request.pid and LOGS in request.groups and (orphan := spool.find_orphan(job.folder, bool(request.paths))):
+        job = orphan.as_job(job)
+    return job, probes_of(request, job), log_sources(request, job, may_search=True), orphan
+
+
+def probes_of(request: Request, job: Job) -> list[Probe]:
+    probes = probes_for(request, job)
+    if pid := request.pid:
+        from collector.capture.stacks import take_stacks
+
+        probes.append(Probe("stacks/processes.jsonl", gather=lambda _, deadline: take_stacks(pid, deadline).sources, reads=f"the stacks of process {pid} and its children, with py-spy"))
+    return probes
+
+
+def gather(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], watcher: Watcher) -> tuple[Host, list[Source]]:
+    now, uptime = time.time(), read_small("/proc/uptime").partition(" ")[0]
+    clock = Clock(round(now, 3), float(uptime) if uptime else None, time.localtime(now).tm_gmtoff)
+    host = Host(own_host_name(), boot_id=read_small("/proc/sys/kernel/random/boot_id") or None, clock=clock, run=job.run)
+    pending = {probe.name for probe in probes}
+
+    def on_done(name: str) -> None:
+        pending.discard(name)
+        watcher.step(f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for {min(pending.copy(), default='nothing')}")
+
+    sources = [*(source for source in job.recording if source.artifact.kind != "env"), *files]
+    if LOGS in request.groups and not any(source.artifact.kind == LOGS for source in sources):
+        sources.append(Source(artifact_for("logs/job.log", "missing", "no log was named or found; name the job's output")))
+    return host, sources + run_probes(probes, request.timeout, on_done)
+
+
+def redactor_for(request: Request, job: Job) -> Redactor:
+    return local_redactor(None if request.keep_names else Aliases(state.salt()), request.patterns, [job.environment])
+
+
+def collect(request: Request, output: str | None, force: bool = False, watcher: Watcher | None = None) -> Written:
+    check_request(request)
+    require_existing(request.paths)
+    job, probes, files, orphan = plan(request)
+    path = destination.check_destination(output, force)
+    written = collect_job(request, job, probes, files, path, force, watcher or Unwatched())
+    if orphan:
+        orphan.mark_collected()
+    return written
+
+
+def collect_job(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], path: Path | None, force: bool, watcher: Watcher) -> Written:
+    gathered = gather(request, job, probes, files, watcher)
+    watcher.step("Redacting and packing")
+    return destination.write([gathered], redactor_for(request, job), request, path, force, watcher.bytes_read)
