@@ -15,7 +15,7 @@ from collector.capture import destination, spool, state
 from collector.capture.destination import Written
 from collector.capture.launch import find_job
 from collector.capture.logs import log_sources
-from collector.capture.probes import probes_for
+from collector.capture.probes.catalogue import probes_for
 from collector.capture.probes.files import read_small
 from collector.capture.request import Job, Request
 from collector.capture.runner import Probe, artifact_for, run_probes
@@ -31,6 +31,7 @@ class Watcher(Protocol):
 
     def step(self, text: str) -> None: ...
     def bytes_read(self, amount: int) -> None: ...
+    def node_done(self, node: str, status: str, detail: str, done: int, total: int) -> None: ...
 
 
 class Unwatched:
@@ -38,6 +39,9 @@ class Unwatched:
         pass
 
     def bytes_read(self, amount: int) -> None:
+        pass
+
+    def node_done(self, node: str, status: str, detail: str, done: int, total: int) -> None:
         pass
 
 
@@ -58,15 +62,15 @@ def plan(request: Request) -> tuple[Job, list[Probe], list[Source], spool.Spool 
 
 
 def probes_of(request: Request, job: Job) -> list[Probe]:
-    probes = probes_for(request, job)
-    if pid := request.pid:
-        from collector.capture.stacks import take_stacks
+    if not request.pid:
+        return probes_for(request, job)
+    from collector.capture.probes.running import running_job_probes
+    from collector.capture.processes import launcher_of
 
-        probes.append(Probe("stacks/processes.jsonl", gather=lambda _, deadline: take_stacks(pid, deadline).sources, reads=f"the stacks of process {pid} and its children, with py-spy"))
-    return probes
+    return probes_for(request, job) + running_job_probes([launcher_of(request.pid)], job.folder)
 
 
-def gather(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], watcher: Watcher) -> tuple[Host, list[Source]]:
+def gather(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], watcher: Watcher, needs_log: bool = True) -> tuple[Host, list[Source]]:
     now, uptime = time.time(), read_small("/proc/uptime").partition(" ")[0]
     clock = Clock(round(now, 3), float(uptime) if uptime else None, time.localtime(now).tm_gmtoff)
     host = Host(own_host_name(), boot_id=read_small("/proc/sys/kernel/random/boot_id") or None, clock=clock, run=job.run)
@@ -77,7 +81,7 @@ def gather(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[
         watcher.step(f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for {min(pending.copy(), default='nothing')}")
 
     sources = [*(source for source in job.recording if source.artifact.kind != "env"), *files]
-    if LOGS in request.groups and not any(source.artifact.kind == LOGS for source in sources):
+    if needs_log and LOGS in request.groups and not any(source.artifact.kind == LOGS for source in sources):
         sources.append(Source(artifact_for("logs/job.log", "missing", "no log was named or found; name the job's output")))
     return host, sources + run_probes(probes, request.timeout, on_done)
 

@@ -1,21 +1,26 @@
-"""Going over a finished bundle: scanning it again for secrets, or rewriting it with more removed."""
+"""Redaction on demand: of any text, or of a finished bundle, which can also be scanned again."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
+import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from collector.atomic import atomic_file
 from collector.bundle.reader import Bundle
 from collector.capture import destination, state
 from collector.capture.destination import Written
 from collector.capture.request import Request
 from collector.capture.stores import local_redactor
-from collector.model import Source
+from collector.errors import TrainwreckError, UnreadableError
+from collector.model import Artifact, Source
 from collector.redact.aliases import Aliases
 from collector.redact.redactor import Redactor
+from collector.report.safety import printable_chunks
+from collector.scan.decode import as_text, file_chunks, stream_chunks
 from collector.scan.windows import windows
 
 
@@ -40,6 +45,35 @@ def _changed_lines(chunks: Iterable[bytes], redactor: Redactor) -> Iterator[int]
         number += before.count(b"\n")
 
 
+def is_zip(name: str) -> bool:
+    if name == "-" or not os.path.isfile(name):
+        return False
+    with open(name, "rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def filter_text(name: str, output: Path | None, patterns: Sequence[str], keep_names: bool, force: bool) -> Counter[str]:
+    """A file is read twice, so that a name is hidden even before the line that shows it to be one."""
+    if os.path.isdir(name):
+        raise TrainwreckError(f"{name} is a folder; `trainwreck collect {name} --only logs` redacts all of it")
+    redactor = local_redactor(None if keep_names else Aliases(state.salt()), patterns)
+    counts: Counter[str] = Counter()
+    is_file = name != "-" and os.path.isfile(name)
+    try:
+        for window in windows(as_text(file_chunks(Path(name)))) if is_file else ():
+            redactor.learn(window)
+        chunks = stream_chunks(sys.stdin.buffer) if name == "-" else file_chunks(Path(name))
+        redacted = redactor.stream(as_text(chunks), counts, learn=not is_file)
+        if output:
+            with atomic_file(output, force) as file:
+                file.writelines(redacted)
+        else:
+            sys.stdout.buffer.writelines(printable_chunks(redacted, is_terminal=True) if sys.stdout.isatty() else redacted)
+    except UnreadableError as error:
+        raise TrainwreckError(f"cannot redact {'standard input' if name == '-' else name}: {error}") from None
+    return counts
+
+
 def rewrite(bundle: Bundle, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, path: Path | None, force: bool) -> Written:
     dropped = {id(source.artifact) for name in drop for source in _named(bundle, name)}
     hosts = []
@@ -62,5 +96,4 @@ def _named(bundle: Bundle, name: str) -> list[Source]:
 
 
 def _without_content(source: Source) -> Source:
-    changes = {"status": "withheld", "detail": "dropped by its owner", "stderr": "", "member": None, "sha256": None, "omitted": ()}
-    return Source(dataclasses.replace(source.artifact, **changes))  # type: ignore[arg-type]
+    return Source(Artifact(source.artifact.name, source.artifact.kind, "withheld", detail="dropped by its owner"))

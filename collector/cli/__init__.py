@@ -1,0 +1,64 @@
+"""The command line: click wiring and exit codes. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from collector import __version__
+from collector.cli import bundles, collecting, reading
+from collector.errors import TrainwreckError, describe
+
+_EXAMPLES = """\b
+Examples:
+  trainwreck collect train.log        diagnose, and write a bundle and a post
+  trainwreck analyze bundle.zip       diagnose it anywhere
+  trainwreck run -- python train.py   collect by itself if the job fails
+"""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:  # `| head` has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except (TrainwreckError, OSError) as error:
+            _fail(describe(error))
+        except Exception as error:
+            if os.environ.get("TRAINWRECK_DEBUG"):
+                raise
+            _fail(f"an internal error ({type(error).__name__}); TRAINWRECK_DEBUG=1 shows where, for a bug report")
+
+
+def _fail(message: str) -> NoReturn:
+    safe = "".join(character if character.isprintable() or character == "\n" else "?" for character in message)
+    raise click.ClickException(safe)
+
+
+@click.group(cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="trainwreck")
+def trainwreck() -> None:
+    """Collect a failed training job into a bundle that is safe to post, and name the root cause offline."""
+
+
+def main() -> None:
+    for command in (collecting.collect, collecting.run, *reading.COMMANDS, *bundles.COMMANDS, collecting.node):
+        trainwreck.add_command(command)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    trainwreck(prog_name="trainwreck")

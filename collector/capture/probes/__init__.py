@@ -1,18 +1,1 @@
-"""The probes of every group but `logs`. All of them only read."""
-
-from __future__ import annotations
-
-from collector.capture.probes import accelerators, host, interpreter, job_setup, kernel
-from collector.capture.request import Job, Request
-from collector.capture.runner import Probe
-
-
-def probes_for(request: Request, job: Job) -> list[Probe]:
-    everything = [
-        *kernel.probes(request),
-        *accelerators.probes(),
-        *interpreter.probes(request, job),
-        *job_setup.probes(request, job),
-        *host.probes(request, job),
-    ]
-    return [probe for probe in everything if probe.group in request.groups]
+"""Probes: commands to run and files to read. They change nothing, and parse nothing."""

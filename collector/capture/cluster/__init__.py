@@ -1,0 +1,1 @@
+"""Collecting from many hosts, through ssh or Slurm."""

@@ -1,0 +1,80 @@
+"""A job's processes, and the part that each plays."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import psutil
+
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "SLURM_PROCID")
+_LAUNCHER = r"(?:^|/| )(?:torchrun|deepspeed|accelerate|mpirun|mpiexec|orted|prted|srun|horovodrun|trainwreck)(?: |$)|torch\.distributed\.(?:run|launch)|deepspeed\.launcher"
+_HELPER = r"resource_tracker|compile_worker|wandb|torch_shm_manager"
+
+
+class Member(NamedTuple):
+    process: psutil.Process
+    role: str  # rank, main, worker, launcher or helper
+    rank: int | None
+    is_python: bool
+
+
+def _rank_in(environment: Mapping[str, str]) -> int | None:
+    return next((int(environment[name]) for name in _RANK_VARIABLES if environment.get(name, "").isdigit()), None)
+
+
+def job_members(roots: Iterable[int]) -> list[Member]:
+    """The processes and all their descendants, parents first."""
+    members: dict[int, Member] = {}
+    commands: dict[int, str] = {}
+    for root in roots:
+        with contextlib.suppress(psutil.Error):
+            for process in (top := psutil.Process(root), *top.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    if process.pid not in members and process.status() != psutil.STATUS_ZOMBIE:
+                        commands[process.pid] = " ".join(process.cmdline())
+                        members[process.pid] = _member(process, commands, members.get(process.ppid()))
+    return list(members.values())
+
+
+def _member(process: psutil.Process, commands: Mapping[int, str], parent: Member | None) -> Member:
+    command, facts = commands[process.pid], process.as_dict(["environ", "exe", "name"])
+    is_python = "python" in (facts["exe"] or command).rpartition("/")[2].lower()
+    rank = _rank_in(facts["environ"] or {})
+    is_fork = parent is not None and (command == commands[parent.process.pid] or "multiprocessing" in command)
+    if re.search(_HELPER, command[:200]) and parent and not is_fork or "resource_tracker" in command:
+        role = "helper"
+    elif re.search(_LAUNCHER, " ".join(command.split()[:4])) and not is_fork:
+        role = "launcher"
+    elif facts["name"] == "pt_data_worker" or (is_python and is_fork and parent and parent.role != "launcher"):
+        role = "worker"
+    else:
+        role = "rank" if rank is not None and is_python else "main"
+    return Member(process, role, rank if role == "rank" else None, is_python)
+
+
+def launcher_of(pid: int) -> int:
+    """Given one rank, the process whose children are all of this host's ranks."""
+    with contextlib.suppress(psutil.Error):
+        own = job_members([pid])[:1]
+        parent = psutil.Process(pid).parent()
+        if own and own[0].role == "rank" and parent and re.search(_LAUNCHER, " ".join(parent.cmdline()[:4])):
+            return parent.pid
+    return pid
+
+
+def slurm_job_roots(job_id: str) -> list[int]:
+    """This user's Python processes in a Slurm job, apart from our own step."""
+    own = psutil.Process()
+    ours = {own.pid, *(parent.pid for parent in own.parents())}
+    return [
+        process.pid
+        for process in psutil.process_iter(["environ", "exe", "cmdline"])
+        if (process.info["environ"] or {}).get("SLURM_JOB_ID") == job_id
+        and process.info["environ"].get("SLURMD_NODENAME") == own.environ().get("SLURMD_NODENAME")
+        and "python" in (process.info["exe"] or "")
+        and process.pid not in ours
+        and "trainwreck" not in " ".join((process.info["cmdline"] or [])[:2])
+    ]

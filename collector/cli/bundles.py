@@ -1,0 +1,139 @@
+"""`show`, `extract`, `verify` and `redact`."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from collector.cli.options import FORCE, KEEP_NAMES, REDACT
+from collector.errors import TrainwreckError
+from collector.model import Source
+from collector.units import counted, format_size
+
+_BUNDLE = click.argument("path", type=click.Path(readable=False), metavar="BUNDLE")
+_SHOW_EXAMPLES = """\b
+Examples:
+  trainwreck show bundle.zip
+  trainwreck show bundle.zip train.log | less
+  trainwreck show bundle.zip --names
+"""
+_REDACT_EXAMPLES = """\b
+Examples:
+  env | trainwreck redact
+  trainwreck redact bundle.zip --redact 'project-\\w+' --drop logs/config.yaml -o clean.zip
+"""
+
+
+def print_content(source: Source) -> None:
+    from collector.report.safety import printable_chunks
+
+    if source.chunks:
+        for _ in source.chunks():  # nothing is shown of an artifact that fails its hash
+            pass
+        sys.stdout.buffer.writelines(printable_chunks(source.chunks(), sys.stdout.isatty()))
+
+
+@click.command(epilog=_SHOW_EXAMPLES, short_help="List a bundle's contents, or print one artifact.")
+@_BUNDLE
+@click.argument("artifact", required=False)
+@click.option("--names", is_flag=True, help="The real names behind the aliases; only where the bundle was made.")
+def show(path: str, artifact: str | None, names: bool) -> None:
+    """List what BUNDLE holds, or print one ARTIFACT (the end of its name is enough)."""
+    from collector.bundle.reader import open_bundle
+    from collector.capture.state import load_names
+    from collector.report.safety import printable
+
+    with open_bundle(path) as bundle:
+        if names:
+            real = load_names(bundle.records.bundle_id)
+            if real is None and not bundle.records.names_kept:
+                raise TrainwreckError(f"the real names of {path} are known only to the account that collected it")
+            lines = [f"{alias}  {name}" for alias, name in sorted((real or {}).items())] or ["It has no aliases."]
+        elif artifact in ("README.md", "manifest.json"):
+            import json
+
+            lines = (bundle.readme if artifact == "README.md" else json.dumps(bundle.manifest, indent=1)).splitlines()
+        elif artifact:
+            source = bundle.find(artifact)
+            if source.chunks is None:
+                raise TrainwreckError(f"{artifact} was not collected: {source.artifact.status} ({source.artifact.detail})")
+            return print_content(source)
+        else:
+            bundle.check()
+            records = bundle.records
+            lines = [f"{path}: {counted(len(records.hosts), 'host')}, collected {records.created} by trainwreck {records.tool_version}", records.label]
+            lines += [f"{host.name}: {host.status} {host.detail}" for host, _ in records.hosts if host.status != "ok" or len(records.hosts) == 1]
+            lines += [_listing(name, source) for name, source in bundle.entries().items()]
+    return click.echo("\n".join(printable(line).rstrip() for line in lines if line or artifact))
+
+
+def _listing(name: str, source: Source) -> str:
+    artifact = source.artifact
+    removed = sum(artifact.redactions.values())
+    remarks = [artifact.detail, "trimmed" if artifact.omitted else "", counted(removed, "redaction") if removed else ""]
+    size = format_size(artifact.size) if artifact.member or artifact.size else "-"
+    return f"{artifact.status:<9}{size:>9}  {name}  " + "; ".join(f"({remark})" for remark in remarks if remark)
+
+
+@click.command(epilog="\b\nExample:\n  trainwreck extract bundle.zip unpacked", short_help="Unpack a bundle into a folder.")
+@_BUNDLE
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+def extract(path: str, folder: Path) -> None:
+    """Check BUNDLE and write its artifacts under DIR. Nothing is overwritten."""
+    from collector.bundle import extract as extracting
+    from collector.bundle.reader import open_bundle
+
+    with open_bundle(path) as bundle:
+        click.echo(f"Wrote {counted(extracting.extract(bundle, folder), 'artifact')} to {folder}")
+
+
+@click.command(epilog="\b\nExample:\n  trainwreck verify bundle.zip", short_help="Check a bundle's schema and hashes, and scan it for secrets.")
+@_BUNDLE
+def verify(path: str) -> None:
+    """Check BUNDLE against the schema and its hashes, and scan it again for secrets. Exits with 1 on any problem."""
+    from collector.bundle.reader import open_bundle
+    from collector.capture.review import secrets_left
+
+    with open_bundle(path) as bundle:
+        if unlisted := bundle.unlisted_members():
+            raise TrainwreckError(f"{path} holds {unlisted[0]!r}, which its manifest does not list")
+        if places := list(itertools.islice(secrets_left(bundle), 6)):
+            raise TrainwreckError(f"{path} still holds secrets, at {', '.join(places)}; `trainwreck redact` removes them")
+        click.echo(f"{path}: ok. The manifest is valid, {counted(len(bundle.names()), 'artifact')} match their hashes, and no secret was found.")
+
+
+@click.command(epilog=_REDACT_EXAMPLES, short_help="Redact any text, or rewrite a bundle with more removed.")
+@click.argument("source", default="-", type=click.Path(readable=False, allow_dash=True), metavar="[FILE|BUNDLE|-]")
+@click.option("-o", "--output", type=click.Path(), metavar="OUT", help="Where to write. By default text goes to standard output, a bundle to NAME-redacted.zip.")
+@REDACT
+@click.option("--drop", multiple=True, metavar="ARTIFACT", help="Leave this out of the bundle. Repeatable.")
+@KEEP_NAMES
+@FORCE
+def redact(source: str, output: str | None, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, force: bool) -> None:
+    """Remove secrets and identities from FILE or standard input, or write a new BUNDLE with more removed."""
+    from collector.bundle.inputs import require_existing
+    from collector.bundle.reader import open_bundle
+    from collector.capture import review
+    from collector.cli import terminal
+
+    require_existing([source])
+    if not review.is_zip(source):
+        if drop:
+            raise click.UsageError("--drop is for bundles")
+        counts = review.filter_text(source, Path(output) if output and output != "-" else None, patterns, keep_names, force)
+        if sys.stderr.isatty():
+            click.echo("Removed " + "; ".join(terminal.removed_lines(counts)), err=True)
+        return
+    from collector.capture.destination import check_destination
+
+    path = check_destination(output or f"{Path(source).with_suffix('')}-redacted.zip", force)
+    with open_bundle(source) as bundle:
+        written = review.rewrite(bundle, patterns, drop, keep_names, path, force)
+    terminal.announce(written, sys.stdout if path else sys.stderr)
+
+
+COMMANDS = (show, extract, verify, redact)

@@ -1,0 +1,130 @@
+"""`collect` and `run`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from collector.cli.options import DURATION, collect_options, request_from
+
+if TYPE_CHECKING:
+    from collector.capture.request import Request
+
+_COLLECT_EXAMPLES = """\b
+Examples:
+  trainwreck collect train.log
+  trainwreck collect logs/ -o bug.zip --redact 'project-\\w+'
+  trainwreck collect --pid 4242                 a job that hangs
+  trainwreck collect --slurm 12345
+  trainwreck collect --lite --cmd=train.py -s OUT.txt    as gather_info_docker.py
+"""
+_RUN_EXAMPLES = """\b
+Examples:
+  trainwreck run -- python train.py
+  trainwreck run --debug --hang-after 10m -- torchrun --nproc-per-node 8 train.py
+"""
+
+
+@click.command(epilog=_COLLECT_EXAMPLES, short_help="Gather this host or a cluster, diagnose, and write a bundle.")
+@click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
+@collect_options
+@click.option("--pid", type=click.IntRange(1), metavar="PID", help="A running job: take its command, environment and stacks.")
+@click.option("--hosts", metavar="NODESET|@FILE", help="Collect from these hosts over ssh.")
+@click.option("--slurm", is_flag=False, flag_value="", metavar="[JOBID]", help="Collect from a Slurm job's nodes.")
+@click.option("-s", "--stdout", "-e", "--stderr", "-y", "--yaml_config", "--copydirs", "more_paths", multiple=True, metavar="PATH", help="Snapshot_For_Debug's ways to name a PATH.")
+@click.option("-cmd", "--cmd_name", "--cmd", "command_name", metavar="NAME", help="Take the last launch of NAME from the shell history.")
+@click.option("--lite", "-c", "--clear", "_accepted", is_flag=True, help="Accepted as in Snapshot_For_Debug; they do nothing.")
+def collect(paths: Sequence[str], more_paths: Sequence[str], hosts: str | None, slurm: str | None, **options: Any) -> None:
+    """Gather the logs at PATH (- for standard input) and the machine's state, redact them, and write a bundle and a post.
+
+    With no PATH, recent logs in this folder are taken.
+    """
+    if slurm and not re.fullmatch(r"\d+(?:[_+]\d+)?", slurm):
+        if "." not in slurm and "/" not in slurm:
+            raise click.UsageError(f"--slurm takes a job id, not {slurm!r}")
+        paths, slurm = (slurm, *paths), ""
+    if sum(value is not None for value in (hosts, slurm, options["pid"])) > 1:
+        raise click.UsageError("give only one of --hosts, --slurm and --pid")
+    request = request_from(options, [*paths, *more_paths])
+    from collector.cli import terminal
+
+    if hosts is None and slurm is None:
+        if options["dry_run"]:
+            return _dry_run(request)
+        from collector.capture.collect import collect as collect_host
+
+        with terminal.progress("Collecting") as watcher:
+            written = collect_host(request, options["output"], options["force"], watcher)
+    else:
+        from collector.capture.cluster.coordinator import collect_cluster, find_cluster
+
+        cluster = find_cluster(request, hosts, slurm)
+        if options["dry_run"]:
+            click.echo(f"On each of {', '.join(cluster.nodes)}, as far as this host can tell:")
+            return _dry_run(cluster.request, must_exist=False)
+        with terminal.progress("Collecting") as watcher:
+            written = collect_cluster(cluster, options["output"], options["force"], watcher)
+    return terminal.announce(written, sys.stdout if written.path else sys.stderr)
+
+
+def _dry_run(request: Request, must_exist: bool = True) -> None:
+    from collector.bundle.inputs import require_existing
+    from collector.capture.collect import check_request, plan
+    from collector.capture.stores import local_redactor
+    from collector.report.safety import printable
+
+    check_request(request)
+    require_existing(request.paths if must_exist else ())
+    job, probes, files, _ = plan(request)
+    rows = [
+        f"{artifact.name}: read {artifact.path or 'it'}" if chunks else f"{artifact.name}: {artifact.status} ({artifact.detail})"
+        for artifact, chunks, *_ in (*job.recording, *files)
+    ]
+    rows += [f"{probe.name}: {probe.describe()}" for probe in probes]
+    rows.append("Credential stores are read to learn what to remove; they are never packed.")
+    click.echo("\n".join(local_redactor(None, request.patterns).texts([printable(row) for row in rows])))
+
+
+@click.command(epilog=_RUN_EXAMPLES, context_settings={"allow_interspersed_args": False}, short_help="Run a job, and collect if it fails or hangs.")
+@collect_options
+@click.option("--hang-after", type=DURATION, help="Take stacks after this long without output, such as 10m.")
+@click.option("--kill-on-hang", is_flag=True, help="End the job if its stacks and I/O stand still too.")
+@click.option("--debug", is_flag=True, help="Turn on the logs that support staff ask for, where they are unset.")
+@click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
+def run(argv: Sequence[str], hang_after: float | None, kill_on_hang: bool, debug: bool, **options: Any) -> None:
+    """Run COMMAND as it would run alone, and exit as it does. If it fails, diagnose it and write a bundle.
+
+    With -o, a bundle is written on success too.
+    """
+    if kill_on_hang and not hang_after:
+        raise click.UsageError("--kill-on-hang needs --hang-after")
+    if options["output"] == "-":
+        raise click.UsageError("standard output is the job's; give -o a file or folder")
+    request = request_from(options)
+    if options["dry_run"]:
+        return _dry_run(request)
+    if not sys.platform.startswith("linux"):
+        raise click.ClickException("`run` needs Linux")
+    from collector.capture.watch import run as watching
+    from collector.capture.watch.settings import Watch
+
+    def announce(written: Any) -> None:
+        from collector.cli import terminal
+
+        sys.stderr.write("\n")
+        terminal.announce(written, sys.stderr)
+
+    watch = Watch(argv, request, options["output"], options["force"], hang_after, kill_on_hang, debug, announce)
+    return watching.exit_like(watching.run(watch))
+
+
+@click.command(hidden=True)
+def node() -> None:
+    """One node's part of `collect --hosts` and `collect --slurm`."""
+    from collector.capture.cluster.node import serve
+
+    serve()

@@ -1,0 +1,139 @@
+"""`analyze`, `replay` and `diff`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from collector.cli.options import FORCE, list_of
+from collector.errors import TrainwreckError
+from collector.model import CATEGORIES
+
+FAIL_ON_STATUS = 3
+_NO_STATUS = {"timeout": 124, "missing": 127}
+_INPUT = click.Path(readable=False, allow_dash=True)
+_ANALYZE_EXAMPLES = """\b
+Examples:
+  trainwreck analyze bundle.zip
+  dmesg | trainwreck analyze - train.log
+  trainwreck analyze bundle.zip --format html -o report.html
+  trainwreck analyze bundle.zip --fail-on device-fault,network
+"""
+_REPLAY_EXAMPLES = """\b
+Examples:
+  trainwreck replay bundle.zip
+  trainwreck replay bundle.zip -- nvidia-smi -q -x
+"""
+
+
+@click.command(epilog=_ANALYZE_EXAMPLES, short_help="Name the root cause, from bundles, logs or archives.")
+@click.argument("inputs", nargs=-1, required=True, type=_INPUT, metavar="INPUT...")
+@click.option("--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True)
+@click.option("-o", "--output", type=click.Path(), metavar="FILE", help="Write the report to this file.")
+@click.option("--rules", multiple=True, type=click.Path(path_type=Path), metavar="DIR", help="Also use the TOML rules in this folder.")
+@click.option("--fail-on", multiple=True, type=list_of("category", CATEGORIES), help="Exit with 3 if the cause is of one of these categories.")
+@FORCE
+def analyze(inputs: Sequence[str], form: str, output: str | None, rules: Sequence[Path], fail_on: Sequence[list[str]], force: bool) -> None:
+    """Diagnose each INPUT together: a bundle, a log, a folder, another tool's archive, or - for standard input."""
+    from collector.api import diagnosis_of
+    from collector.cli import terminal
+
+    path = Path(output) if output and output != "-" else None
+    if path:
+        from collector.atomic import atomic_file, refuse_overwrite
+
+        refuse_overwrite(path, force)
+    is_long = any(Path(name).is_dir() or (Path(name).is_file() and Path(name).stat().st_size > 2e6) for name in inputs)
+    with terminal.progress("Reading", is_long):
+        diagnosis = diagnosis_of(inputs, rules, for_posting=form in ("markdown", "html"))
+    if form == "json":
+        import json
+
+        from collector.report.as_json import as_document
+
+        report = json.dumps(as_document(diagnosis), indent=2) + "\n"
+    elif form == "markdown":
+        from collector.report.post import render_post
+
+        report = render_post(diagnosis)
+    elif form == "html":
+        from collector.report.page import render_html
+
+        report = render_html(diagnosis)
+    else:
+        from collector.report.text import render_text
+
+        report = render_text(diagnosis) if path else render_text(diagnosis, *terminal.style(sys.stdout))
+    if path:
+        with atomic_file(path, force) as file:
+            file.write(report.encode(errors="replace"))
+    elif form == "text":
+        sys.stdout.write(report)
+    else:
+        sys.stdout.buffer.write(report.encode(errors="replace"))
+    root = diagnosis.root_cause
+    if root and root.confidence != "undetermined" and any(root.category in categories for categories in fail_on):
+        sys.stdout.flush()
+        sys.exit(FAIL_ON_STATUS)
+
+
+class _SplitAtDashes(click.Command):
+    """click drops `--`, but here it separates the inputs from a recorded command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["argv"] = args[cut + 1 :] if "--" in args else None
+        return rest
+
+
+@click.command(cls=_SplitAtDashes, epilog=_REPLAY_EXAMPLES, short_help="Show the incident as a timeline, or a recorded command's output.")
+@click.argument("inputs", nargs=-1, required=True, type=_INPUT, metavar="INPUT... [-- COMMAND...]")
+@click.option("--host", help="Whose recording, in a bundle of several hosts.")
+def replay(inputs: Sequence[str], argv: Sequence[str] | None, host: str | None) -> None:
+    """Print the incident as one timeline. With COMMAND, print what it printed on the broken machine; nothing is run."""
+    from collector.api import diagnosis_of, open_bundle
+    from collector.cli import bundles, terminal
+    from collector.report.replay import recorded, render_timeline
+    from collector.report.safety import printable
+
+    if argv is None:
+        sys.stdout.write(render_timeline(diagnosis_of(inputs), *terminal.style(sys.stdout)))
+        return
+    if len(inputs) > 1 or not argv:
+        raise click.UsageError("give one bundle, then --, then a command")
+    with open_bundle(inputs[0]) as bundle:
+        source = recorded(list(bundle.entries().values()), argv, host)
+        bundles.print_content(source)
+    artifact = source.artifact
+    sys.stdout.flush()
+    sys.stderr.writelines(printable(line) + "\n" for line in artifact.stderr.splitlines())
+    if artifact.exit_status is None:
+        click.echo(printable(f"trainwreck: it gave no exit status on that machine: {artifact.status} ({artifact.detail})"), err=True)
+        sys.exit(_NO_STATUS.get(artifact.status, 1))
+    sys.exit(artifact.exit_status % 256 if artifact.exit_status >= 0 else 128 - artifact.exit_status)
+
+
+@click.command(epilog="\b\nExample:\n  trainwreck diff good.zip bad.zip", short_help="Compare two jobs.")
+@click.argument("a", type=_INPUT)
+@click.argument("b", type=_INPUT)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def diff(a: str, b: str, form: str) -> None:
+    """Compare driver, firmware, packages, variables, command, hardware and findings, the likely relevant first."""
+    import json
+
+    from collector.api import diagnosis_of
+    from collector.capture.stores import local_redactor
+    from collector.report.diff import differences, render_diff
+
+    if a == b == "-":
+        raise TrainwreckError("only one side can be standard input")
+    found = differences(diagnosis_of([a]), diagnosis_of([b]), local_redactor())
+    document = {"schema_version": 1, "differences": [item._asdict() for item in found]}
+    sys.stdout.write(json.dumps(document, indent=2) + "\n" if form == "json" else render_diff(found, (a, b)))
+
+
+COMMANDS = (analyze, replay, diff)
