@@ -50,7 +50,9 @@ def collect(
         raise TrainwreckError(f"unknown group {min(unknown)!r}; the groups are {', '.join(GROUPS)}")
     if output == "-":
         raise TrainwreckError("the API writes to a file or folder, not to standard output")
-    request = Request(_names(paths), only, command, max_size=max_size, timeout=timeout, patterns=redact, keep_names=keep_names)
+    request = Request(
+        _names(paths), only, command, max_size=max_size, timeout=timeout, patterns=redact, keep_names=keep_names
+    )
     return Path(str(collect_host(request, os.fspath(output) if output else None, force).path))
 
 
@@ -85,7 +87,11 @@ def diagnosis_of(inputs: Sequence[str], rule_folders: Sequence[Path] = (), for_p
             secrets_only = Redactor(redactor.known_secrets)
             sources = (_screened(source, redactor, secrets_only) for source in sources)
         readings = read_all(sources, book)
-    unreadable = [reading for reading in readings if reading.host is None and not reading.line_count and (reading.problem or reading.artifact.status != "ok")]
+    unreadable = [
+        reading
+        for reading in readings
+        if reading.host is None and not reading.line_count and (reading.problem or reading.artifact.status != "ok")
+    ]
     if not readings:
         raise TrainwreckError(f"there is no file to read in {', '.join(inputs)}")
     if len(unreadable) == len(readings):

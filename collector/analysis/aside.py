@@ -35,7 +35,10 @@ def sort_out(case: Case, events: Sequence[Event]) -> tuple[list[Event], list[tup
 def _revived(kept: Sequence[Event], outlived: Sequence[Event]) -> list[Event]:
     """Others' steps, or flushed output, can follow a fatal error. If a failure is left unexplained, they did."""
     left = [event for event in kept if not event.is_about_machine and event.rule.role != "notice" and event.source >= 0]
-    if any(event.rule.role == "cause" and event.rule.category != "slow" and not event.has("soft") and not event.has("weak") for event in left):
+    if any(
+        event.rule.role == "cause" and event.rule.category != "slow" and not event.has("soft") and not event.has("weak")
+        for event in left
+    ):
         return []
     exits = [event for event in kept if event.rule.role == "teardown" and event.rule.category == "user-code"]
     reporters = {event.who.rank for event in left if event.has("remote")}
@@ -46,7 +49,10 @@ def _revived(kept: Sequence[Event], outlived: Sequence[Event]) -> list[Event]:
         if event.rule.role == "cause"
         and not (event.has("weak") or event.has("soft") or has_died_otherwise)
         and (event.has("fatal") or (event.is_traced and not event.is_caught))
-        and ((exits and not reporters) or (reporters and event.who.rank not in reporters - {None} and (exits or event.who.rank is not None)))
+        and (
+            (exits and not reporters)
+            or (reporters and event.who.rank not in reporters - {None} and (exits or event.who.rank is not None))
+        )
     ]
     return candidates[-1:]
 
@@ -108,13 +114,17 @@ class _Judge:
             return None
         devices = {process.device for process in processes if process.device}
         ranks = {process.who.rank for process in processes if process.device}
-        is_complete = ranks >= {process.who.rank for process in processes} - {None} and self._knows_all_ranks(ranks, event)
+        is_complete = ranks >= {process.who.rank for process in processes} - {None} and self._knows_all_ranks(
+            ranks, event
+        )
         if event.device and ":" in event.device and devices and is_complete and event.device not in devices:
             return f"foreign: the job did not use the device {event.device}"
         if not (event.has("process") and pid):
             return None
         name = event.fields.get("program", "")
-        has_job = pids or any(index != event.source and is_job_log(r) and r.events for index, r in enumerate(self._case.readings))
+        has_job = pids or any(
+            index != event.source and is_job_log(r) and r.events for index, r in enumerate(self._case.readings)
+        )
         commands = " ".join(host.run.command or "" for host in self._case.hosts.values())
         is_other_program = name and not compiled(_JOB_PROGRAM).search(name) and name not in commands
         is_probed = not is_job_log(self._case.readings[event.source])
@@ -129,7 +139,9 @@ class _Judge:
 
     def _knows_all_ranks(self, ranks: set[int | None], event: Event) -> bool:
         sizes = [int(fact.fields["size"]) for fact in self._case.all("nccl-init")[:50]]
-        return bool(sizes) and len(ranks) * max(1, len(self._processes.keys() - {None}) if event.who.host else 1) >= max(sizes)
+        return bool(sizes) and len(ranks) * max(
+            1, len(self._processes.keys() - {None}) if event.who.host else 1
+        ) >= max(sizes)
 
     def _stale(self, event: Event) -> str | None:
         reading = self._case.readings[event.source]
@@ -155,7 +167,9 @@ class _Judge:
             return f"stale: it came {age}"
         latest = self._last_kernel_cause.get((event.source, event.who.host), event)
         gap = seconds_between(event.when, latest.when) if latest.line > event.line else None
-        rebooted = None not in (event.when.uptime, latest.when.uptime) and (latest.when.uptime or 0) + 60 < (event.when.uptime or 0)
+        rebooted = None not in (event.when.uptime, latest.when.uptime) and (latest.when.uptime or 0) + 60 < (
+            event.when.uptime or 0
+        )
         if gap is not None and latest.rule.category == "device-fault" and rebooted:
             return "stale: the log goes on with a later boot"
         if gap is not None and gap > BURST_SECONDS and not event.has("lasting"):
@@ -177,7 +191,11 @@ class _Judge:
             if not written and host.clock.wall_time - seconds > _LONG_AGO:
                 return f"{_span(host.clock.wall_time - seconds)} before the collection"
             return None
-        gaps = [gap for when in self._job_times if seconds is not None and (gap := seconds_between(event.when, when)) is not None]
+        gaps = [
+            gap
+            for when in self._job_times
+            if seconds is not None and (gap := seconds_between(event.when, when)) is not None
+        ]
         if gaps and min(map(abs, gaps)) > ZONE_DOUBT + BURST_SECONDS:
             return f"{_span(min(map(abs, gaps)))} {'before' if gaps[0] > 0 else 'after'} the job's failure"
         return None
@@ -188,7 +206,12 @@ class _Judge:
         return statuses == {0} or (not statuses and last_word and not self._job_has_fatal_error())
 
     def _job_has_fatal_error(self) -> bool:
-        return any(event.has("fatal") or event.is_traced for reading in self._logs for event in reading.events if not event.went_on)
+        return any(
+            event.has("fatal") or event.is_traced
+            for reading in self._logs
+            for event in reading.events
+            if not event.went_on
+        )
 
     def _newer_files(self) -> dict[int, str]:
         """Sources that a later attempt, job or rotation has superseded."""

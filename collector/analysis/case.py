@@ -80,7 +80,9 @@ def build_case(readings: Sequence[Reading]) -> Case:
         by_place[fact.name, fact.place].append(fact)
     hosts = {reading.host.name: reading.host for reading in readings if reading.host}
     joined = [directory.joined(event) for event in events]
-    return Case(readings, joined, facts, directory.processes, hosts, directory.rank_hosts, by_place, [*dict.fromkeys(places)])
+    return Case(
+        readings, joined, facts, directory.processes, hosts, directory.rank_hosts, by_place, [*dict.fromkeys(places)]
+    )
 
 
 def _is_of_one_host(reading: Reading) -> bool:
@@ -143,11 +145,17 @@ class _Directory:
         # NCCL numbers ranks per communicator; only the largest has them all.
         world = max((int(fact.fields["size"]) for fact in facts.get("nccl-init", ())), default=0)
         self.processes = [
-            Process(fact.who if int(fact.fields.get("size", world)) == world else fact.who._replace(rank=None), fact.device, fact)
+            Process(
+                fact.who if int(fact.fields.get("size", world)) == world else fact.who._replace(rank=None),
+                fact.device,
+                fact,
+            )
             for name in _PROCESS_FACTS
             for fact in facts.get(name, ())
         ]
-        self.processes += [Process(event.who, None, None) for event in events if event.who.pid and not event.is_about_machine]
+        self.processes += [
+            Process(event.who, None, None) for event in events if event.who.pid and not event.is_about_machine
+        ]
         self._by_pid: dict[int, list[Process]] = defaultdict(list)
         self._by_rank: dict[int, list[Process]] = defaultdict(list)
         self._by_device: dict[str, list[Process]] = defaultdict(list)

@@ -107,8 +107,16 @@ def _is_seen_by_peers(death: Group, report: Group) -> bool:
 
 def fits(machine: Group, failure: Group) -> bool:
     """Whether something in the kernel log or the machine's state can be behind the job's own failure."""
-    if are_joined(machine, failure) and machine.has("kernel") and not machine.has("process") and machine.rule.category != "device-code":
-        return failure.rule.category not in ("storage", "launch-config", "host-limit") and failure.rule.id != "python.exception"
+    if (
+        are_joined(machine, failure)
+        and machine.has("kernel")
+        and not machine.has("process")
+        and machine.rule.category != "device-code"
+    ):
+        return (
+            failure.rule.category not in ("storage", "launch-config", "host-limit")
+            and failure.rule.id != "python.exception"
+        )
     if not reaches(machine, failure):
         return False
     if names(machine, failure) or machine.rule.category == failure.rule.category:
@@ -117,4 +125,6 @@ def fits(machine: Group, failure: Group) -> bool:
         return machine.rule.category != "device-unavailable" or failure.rule.role == "teardown"
     table = knowledge("causality")["explains"][machine.rule.category]
     allowed = table["any"] + (table["vague"] if failure.has("vague") else [])
-    return failure.rule.category in allowed and (failure.rule.category != "user-code" or bool(machine.pids & failure.pids))
+    return failure.rule.category in allowed and (
+        failure.rule.category != "user-code" or bool(machine.pids & failure.pids)
+    )

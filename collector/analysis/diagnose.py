@@ -66,17 +66,25 @@ def diagnose(readings: Sequence[Reading]) -> Diagnosis:
     ranking = rank(case, groups)
     root = root_finding(case, ranking, groups) if ranking.root else None
     effects = [(group, finding(group)) for group in ranking.effects[:_MOST_LISTED]]
-    effects += [(group, finding(group, "another account of the same fault")) for group in ranking.support if not group.has("weak")]
+    effects += [
+        (group, finding(group, "another account of the same fault"))
+        for group in ranking.support
+        if not group.has("weak")
+    ]
     set_aside = _set_aside(aside)
     notices = []
+    told = {found.rule for _, found in effects} | ({root.rule} if root else set())
     for group in ranking.unrelated:
         is_failure = group.rule.role == "cause" and not (group.has("weak") or group.has("soft") or group.has("state"))
-        if group.rule.role == "teardown" or len(notices) >= _MOST_LISTED:
+        is_repeat = group.has("weak") and group.rule.id in told
+        if group.rule.role == "teardown" or is_repeat or len(notices) >= _MOST_LISTED:
             continue
         if is_failure and root and group.has("kernel") and not group.has("lasting") and group.rule.category != "slow":
             set_aside.append((group, finding(group, "foreign: nothing ties it to the job's failure")))
         else:
-            notices.append((group, finding(group, "it does not account for the failure" if root and is_failure else "")))
+            notices.append(
+                (group, finding(group, "it does not account for the failure" if root and is_failure else ""))
+            )
     notices.sort(key=lambda pair: (pair[0].rule.category == "none", pair[0].rule.role != "cause"))
     parts = [("cause", ranking.root, root)] if ranking.root and root else []
     for part, pairs in (("effect", effects), ("set aside", set_aside), ("notice", notices)):

@@ -81,7 +81,9 @@ def _corroborates(accounts: Sequence[Group], other: Group) -> bool:
 
     root = accounts[0]
     is_independent = kind(root) != kind(other) and root.first.evidence[0].artifact != other.first.evidence[0].artifact
-    return is_independent and any(account is not other and are_joined(account, other) for account in accounts if kind(account) == kind(root))
+    return is_independent and any(
+        account is not other and are_joined(account, other) for account in accounts if kind(account) == kind(root)
+    )
 
 
 def _borrow_culprit(case: Case, found: Finding, ranking: Ranking) -> Finding:
@@ -108,7 +110,9 @@ def _rank_from_launcher(case: Case, ranking: Ranking) -> int | None:
     assert ranking.root
     if ranking.root.first.is_about_machine or ranking.root.first.source < 0:
         return None
-    exits = [e for g in ranking.effects if g.rule.id == "launcher.exit-code" for e in g.events if e.who.rank is not None]
+    exits = [
+        e for g in ranking.effects if g.rule.id == "launcher.exit-code" for e in g.events if e.who.rank is not None
+    ]
     reporters = [group for group in ranking.effects if group.has("remote")]
     ranks = [event.who.rank for event in exits if not any(event.who.rank in group.ranks for group in reporters)]
     is_clear = len(set(ranks)) == 1 and not any(not group.ranks for group in reporters)
@@ -123,7 +127,9 @@ def _blame_the_silent(case: Case, found: Finding, involved: Sequence[Group], gro
         ranks, reason = _silent_ranks(case, waiting)
     hosts = {case.rank_hosts.get(rank) for rank in ranks}
     lost = [host for group in groups if group.rule.id == "cluster.silent-host" for host in sorted(group.hosts)]
-    peers = {host_name(event.fields["peer"]) for event in waiting[0].events if "peer" in event.fields} if waiting else set()
+    peers = (
+        {host_name(event.fields["peer"]) for event in waiting[0].events if "peer" in event.fields} if waiting else set()
+    )
     host = found.host or (hosts.pop() if len(hosts) == 1 else None)
     if host is None and lost:
         host, reason = lost[0], f"{reason} {', '.join(lost[:4])} did not answer when the bundle was collected.".strip()
@@ -138,7 +144,12 @@ def _silent_ranks(case: Case, waiting: Sequence[Group]) -> tuple[list[int], str]
     reporters = {rank for group in waiting[:1] for rank in group.ranks}
     # A rank that hung may later find its peers gone, so only complaints of the root's kind clear a rank.
     reporters |= {rank for group in waiting if group.rule.category == waiting[0].rule.category for rank in group.ranks}
-    queued = {e.who.rank: int(e.fields["enqueued"]) for g in waiting for e in g.events if "enqueued" in e.fields and e.who.rank is not None}
+    queued = {
+        e.who.rank: int(e.fields["enqueued"])
+        for g in waiting
+        for e in g.events
+        if "enqueued" in e.fields and e.who.rank is not None
+    }
     known = {rank for reading in case.readings for rank in reading.ranks} | set(case.rank_hosts)
     known |= {process.who.rank for process in case.processes if process.who.rank is not None}
     sizes = [int(fact.fields["size"]) for fact in (*case.all("nccl-init")[:1], *case.all("world-size"))]

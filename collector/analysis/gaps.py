@@ -17,7 +17,9 @@ def gaps_in(readings: Sequence[Reading]) -> Iterator[Gap]:
             reason = "; ".join(part for part in (artifact.detail, complaint) if part)
             yield Gap(artifact.name, artifact.status, reason or artifact.status, host)
         elif reading.problem:
-            yield Gap(artifact.name, "withheld" if "binary file" in reading.problem else "failed", reading.problem, host)
+            yield Gap(
+                artifact.name, "withheld" if "binary file" in reading.problem else "failed", reading.problem, host
+            )
         elif artifact.omitted:
             lines = counted(sum(last - first + 1 for first, last in artifact.omitted), "line")
             yield Gap(artifact.name, "trimmed", f"{lines} scanned, then omitted to fit the size limit", host)

@@ -61,7 +61,9 @@ class Ledger:
         fresh = tuple(item for item in event.evidence[:1] if item.text not in {old.text for old in known.evidence})
         evidence = fresh + known.evidence if goes_first else known.evidence[:1] + fresh + known.evidence[1:]
         title = event.title if goes_first else known.title
-        self._current[key] = known._replace(title=title, evidence=evidence[:6], last_line=event.line, is_caught=known.is_caught and event.is_caught)
+        self._current[key] = known._replace(
+            title=title, evidence=evidence[:6], last_line=event.line, is_caught=known.is_caught and event.is_caught
+        )
 
     def note_progress(self, line: Line, progress: Progress, artifact: str) -> None:
         shown = Evidence(artifact, line.number, line.text)

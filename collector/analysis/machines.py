@@ -27,7 +27,9 @@ def _machine(case: Case, place: str | None) -> Machine:
         for name in case.facts
         if name.startswith("version.") and (facts := case.at(place, name))
     }
-    versions |= {str(fact.fields.get("what")): str(fact.fields.get("version")) for fact in case.at(place, "probe.version")}
+    versions |= {
+        str(fact.fields.get("what")): str(fact.fields.get("version")) for fact in case.at(place, "probe.version")
+    }
     packages = {package_name(fact.fields["name"]): fact.fields["version"] for fact in case.at(place, "package")}
     if "torch" in packages:
         versions.setdefault("torch", packages["torch"])

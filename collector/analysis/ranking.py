@@ -32,7 +32,16 @@ def rank(case: Case, groups: Sequence[Group]) -> Ranking:
     root = _unexplained([*own, *machine]) if failure or any(g.rule.role != "teardown" for g in machine) else None
     hints = [group for group in failures if group.has("weak") or group.has("soft")]
     if root:
-        root = _best([hint for hint in hints if _accounts_for(hint, root) or (failure and root.has("vague") and names(hint, failure))]) or root
+        root = (
+            _best(
+                [
+                    hint
+                    for hint in hints
+                    if _accounts_for(hint, root) or (failure and root.has("vague") and names(hint, failure))
+                ]
+            )
+            or root
+        )
     else:
         root = _best([hint for hint in hints if not hint.has("weak") and _is_last_word(case, hint)])
         root = root or _best([group for group in active if group.rule.category == "slow" and not group.has("weak")])
@@ -41,7 +50,9 @@ def rank(case: Case, groups: Sequence[Group]) -> Ranking:
     involved = [group for group in [*own, *machine] if group is not root]
     support = [group for group in [*involved, *(h for h in hints if h is not root)] if _is_same_fault(root, group)]
     effects = _consequences([root, *support], [group for group in involved if not _among(group, support)])
-    rest = [group for group in groups if group is not root and not _among(group, support) and not _among(group, effects)]
+    rest = [
+        group for group in groups if group is not root and not _among(group, support) and not _among(group, effects)
+    ]
     return Ranking(root, sorted(support, key=_order), effects, rest)
 
 
@@ -73,7 +84,10 @@ def _is_last_word(case: Case, hint: Group) -> bool:
         return not case.job_shows_progress() and all(not reading.host for reading in case.readings)
     if any(event.progress for event in hint.events):
         return False
-    is_at_end = any(source < 0 or case.readings[source].line_count - line <= _NEAR_THE_END for source, line in hint.last_lines.items())
+    is_at_end = any(
+        source < 0 or case.readings[source].line_count - line <= _NEAR_THE_END
+        for source, line in hint.last_lines.items()
+    )
     return is_at_end and not any(r.shows_progress for i, r in enumerate(case.readings) if i not in hint.last_lines)
 
 
@@ -112,7 +126,7 @@ def _order(group: Group) -> tuple[object, ...]:
         group.has("remote") and rule.role != "cause" and rule.category != "collective-hang",
         not is_firm(group),
         bool(first.progress),
-        rule.id == "python.exception" and (not group.is_traced, first.is_caught) or (False, False),
+        (rule.id == "python.exception" and (not group.is_traced, first.is_caught)) or (False, False),
         CATEGORIES.index(rule.category) if rule.category in CATEGORIES else len(CATEGORIES),
         not group.has("kernel"),
         first.line,

@@ -17,7 +17,18 @@ from collector.scan.windows import OMISSION_KEYWORD
 
 KNOWLEDGE = Path(__file__).parent / "knowledge"
 # Lines that the traceback parser must see, although no rule may care for them.
-_STRUCTURE = ('file "', 'file \\"', "traceback (most", "error:", "exception:", "above exception", "exception ignored", "error in atexit", "logging error", "with the following error")
+_STRUCTURE = (
+    'file "',
+    'file \\"',
+    "traceback (most",
+    "error:",
+    "exception:",
+    "above exception",
+    "exception ignored",
+    "error in atexit",
+    "logging error",
+    "with the following error",
+)
 
 
 class FactRule(NamedTuple):
@@ -95,7 +106,9 @@ def filled(template: str, fields: Mapping[str, object]) -> str:
 
     if "{" not in template:
         return template
-    return re.sub(r"\{(\w+)\}", lambda name: str(fields.get(name[1], "?")), re.sub(r"\[\[(.*?)\]\]", optional, template))
+    return re.sub(
+        r"\{(\w+)\}", lambda name: str(fields.get(name[1], "?")), re.sub(r"\[\[(.*?)\]\]", optional, template)
+    )
 
 
 def looked_up(rule: Rule, fields: dict[str, str]) -> Rule:

@@ -49,7 +49,9 @@ def _load(file: Path) -> list[Rule]:
             for pattern in (rule.pattern, rule.unless, rule.frames):
                 re.compile(pattern)
         except re.error as error:
-            raise TrainwreckError(f"{file}: rule {rule.id}: a pattern is not a valid regular expression: {error}") from None
+            raise TrainwreckError(
+                f"{file}: rule {rule.id}: a pattern is not a valid regular expression: {error}"
+            ) from None
     return rules
 
 

@@ -26,7 +26,12 @@ def timeline(case: Case, parts: Iterable[tuple[str, Group, Finding]]) -> tuple[M
         for lane, event in lanes.items():
             time = _time(case, event, dated[0] if dated else None)
             own = finding._replace(evidence=event.evidence[:1])
-            rows.append(((time is None, time or 0, event.source < 0, event.source, event.line), Moment(time, event.when.stamp, lane, part, own)))
+            rows.append(
+                (
+                    (time is None, time or 0, event.source < 0, event.source, event.line),
+                    Moment(time, event.when.stamp, lane, part, own),
+                )
+            )
     return tuple(moment for _, moment in sorted(rows, key=lambda row: row[0]))
 
 

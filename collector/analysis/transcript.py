@@ -123,7 +123,11 @@ class Transcript:
             culprits=tuple(sorted({int(rank) for rank in compiled(r"\d{1,6}").findall(fields.get("culprits", ""))})),
         )
         if len(self.extents) < _MOST_EXTENTS:
-            first = max(raised.first_line, line.number - _LONGEST_TRACEBACK) if raised and raised.first_line else line.number
+            first = (
+                max(raised.first_line, line.number - _LONGEST_TRACEBACK)
+                if raised and raised.first_line
+                else line.number
+            )
             self.extents[line.number] = (first, line.number + hit.extra_lines)
         self._has_ended |= event.has("fatal") and event.has("late")
         if previous_key and previous and previous.rule.id == rule.id == "python.exception":

@@ -140,7 +140,9 @@ def looks_like_bundle(archive: Zip) -> bool:
     if any(name.startswith("artifacts/") and name.endswith(".zst") for name in names):
         return True
     manifest = next((member for member in archive.members if member.filename == MANIFEST), None)
-    return manifest is not None and (names <= {MANIFEST, README} or b"trainwreck" in next(archive.chunks(manifest), b""))
+    return manifest is not None and (
+        names <= {MANIFEST, README} or b"trainwreck" in next(archive.chunks(manifest), b"")
+    )
 
 
 def open_bundle(path: str | os.PathLike[str]) -> Bundle:

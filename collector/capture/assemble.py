@@ -66,7 +66,9 @@ def assemble(
         for host, _ in hosts:
             redactor.add_name("host", host.name)
             redactor.text(host.run.command or "")
-        redactor.texts([text for _, source, _ in listed for text in (source.artifact.path, source.artifact.stderr) if text])
+        redactor.texts(
+            [text for _, source, _ in listed for text in (source.artifact.path, source.artifact.stderr) if text]
+        )
         packer.each(packer.learn, [item for item in items if item.source.chunks])
         entries = _entries(listed, redactor)
         names = {id(entry.item): entry.artifact.name for entry in entries}
@@ -101,11 +103,22 @@ def _store(packer: Packer, names: Mapping[int, str], limit: int | None, item: It
 def _identity(source: Source) -> object:
     """Artifacts that come from bundles are known by their hash, so that equal ones are processed once."""
     artifact = source.artifact
-    return (artifact.name, artifact.sha256, artifact.stderr, artifact.status) if artifact.sha256 and source.chunks else object()
+    return (
+        (artifact.name, artifact.sha256, artifact.stderr, artifact.status)
+        if artifact.sha256 and source.chunks
+        else object()
+    )
 
 
 def _entries(listed: Sequence[tuple[int, Source, Item]], redactor: Redactor) -> list[_Entry]:
-    texts = list({text: None for _, source, _ in listed for text in (source.artifact.name, source.artifact.path, *(source.artifact.argv or ())) if text})
+    texts = list(
+        {
+            text: None
+            for _, source, _ in listed
+            for text in (source.artifact.name, source.artifact.path, *(source.artifact.argv or ()))
+            if text
+        }
+    )
     redacted = dict(zip(texts, redactor.texts(texts), strict=True))
     entries, taken = [], Counter[tuple[int, str]]()
     for host, source, item in listed:
@@ -116,7 +129,13 @@ def _entries(listed: Sequence[tuple[int, Source, Item]], redactor: Redactor) -> 
             name = f"{name}~{times}"
             taken[host, name.lower()] += 1
         argv = artifact.argv and tuple(redacted.get(word, word) for word in artifact.argv)
-        entries.append(_Entry(host, dataclasses.replace(artifact, name=name, path=artifact.path and redacted[artifact.path], argv=argv), item))
+        entries.append(
+            _Entry(
+                host,
+                dataclasses.replace(artifact, name=name, path=artifact.path and redacted[artifact.path], argv=argv),
+                item,
+            )
+        )
     return entries
 
 
@@ -129,7 +148,9 @@ def _redacted_host(host: Host, redactor: Redactor) -> Host:
 
 
 def _overhead(entries: Sequence[_Entry]) -> int:
-    stored = {id(entry.item): 2 * len(entry.artifact.name) + _ENTRY_COST for entry in entries if entry.item.source.chunks}
+    stored = {
+        id(entry.item): 2 * len(entry.artifact.name) + _ENTRY_COST for entry in entries if entry.item.source.chunks
+    }
     return _FIXED_COST + sum(stored.values()) + 25 * (len(entries) - len(stored))
 
 
@@ -157,7 +178,12 @@ def _drop_what_cannot_fit(entries: list[_Entry], budget: float, packer: Packer) 
 
     def worth(entry: _Entry) -> tuple[object, ...]:
         roles = {event.rule.role for event in entry.item.survey.events} if entry.item.survey else set()
-        return "cause" in roles, bool(roles - {"notice"}), entry.artifact.kind not in (LOGS, SHARED_LOGS), entry.artifact.modified or 0
+        return (
+            "cause" in roles,
+            bool(roles - {"notice"}),
+            entry.artifact.kind not in (LOGS, SHARED_LOGS),
+            entry.artifact.modified or 0,
+        )
 
     dropped: set[int] = set()
     for entry in sorted(stored, key=worth)[:-1]:
@@ -165,11 +191,17 @@ def _drop_what_cannot_fit(entries: list[_Entry], budget: float, packer: Packer) 
             excess -= cost(entry)
             dropped.add(id(entry.item))
     left = [entry for entry in entries if id(entry.item) not in dropped]
-    note = Artifact(f"logs/left-out-{len(left)}", status="withheld", detail=f"{counted(len(dropped), 'file')} did not fit --max-size")
+    note = Artifact(
+        f"logs/left-out-{len(left)}",
+        status="withheld",
+        detail=f"{counted(len(dropped), 'file')} did not fit --max-size",
+    )
     return [*left, _Entry(entries[0].host, note, Item(Source(note)))]
 
 
-def _describe(hosts: Sequence[Host], entries: Sequence[_Entry], packer: Packer, redactor: Redactor, request: Request) -> tuple[Packed, dict[str, Blob]]:
+def _describe(
+    hosts: Sequence[Host], entries: Sequence[_Entry], packer: Packer, redactor: Redactor, request: Request
+) -> tuple[Packed, dict[str, Blob]]:
     blobs: dict[str, Blob] = {}
     members: dict[str, tuple[int, str]] = {}  # by hash: the first host to store it, and where
     listed: list[list[Artifact]] = [[] for _ in hosts]
@@ -199,11 +231,21 @@ def _describe(hosts: Sequence[Host], entries: Sequence[_Entry], packer: Packer, 
         listed[index].append(artifact)
         if artifact.kind != SHARED_LOGS or member is None or member not in read_once:
             read_once.add(member)
-            readings.append((item.reading or packer.reading_without_content(artifact))._replace(artifact=artifact, host=host))
-    readings += [packer.reading_without_content(Artifact("everything", "host", host.status, detail=host.detail))._replace(host=host) for host, artifacts in zip(hosts, listed, strict=True) if not artifacts or host.status != "ok"]
+            readings.append(
+                (item.reading or packer.reading_without_content(artifact))._replace(artifact=artifact, host=host)
+            )
+    readings += [
+        packer.reading_without_content(Artifact("everything", "host", host.status, detail=host.detail))._replace(
+            host=host
+        )
+        for host, artifacts in zip(hosts, listed, strict=True)
+        if not artifacts or host.status != "ok"
+    ]
     diagnosis = masked(diagnose(readings), None)
     label = redactor.text(request.label)
     created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    manifest = Manifest(os.urandom(8).hex(), created, list(zip(hosts, listed, strict=True)), redactor.aliases is None, label)
+    manifest = Manifest(
+        os.urandom(8).hex(), created, list(zip(hosts, listed, strict=True)), redactor.aliases is None, label
+    )
     post = render_post(diagnosis, label, min(30_000, request.max_size // 2 or 30_000))
     return Packed(manifest, diagnosis, post, 0), blobs

@@ -70,19 +70,32 @@ def probes_of(request: Request, job: Job) -> list[Probe]:
     return probes_for(request, job) + running_job_probes([launcher_of(request.pid)], job.folder)
 
 
-def gather(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], watcher: Watcher, needs_log: bool = True) -> tuple[Host, list[Source]]:
+def gather(
+    request: Request,
+    job: Job,
+    probes: Sequence[Probe],
+    files: Sequence[Source],
+    watcher: Watcher,
+    needs_log: bool = True,
+) -> tuple[Host, list[Source]]:
     now, uptime = time.time(), read_small("/proc/uptime").partition(" ")[0]
     clock = Clock(round(now, 3), float(uptime) if uptime else None, time.localtime(now).tm_gmtoff)
-    host = Host(own_host_name(), boot_id=read_small("/proc/sys/kernel/random/boot_id") or None, clock=clock, run=job.run)
+    host = Host(
+        own_host_name(), boot_id=read_small("/proc/sys/kernel/random/boot_id") or None, clock=clock, run=job.run
+    )
     pending = {probe.name for probe in probes}
 
     def on_done(name: str) -> None:
         pending.discard(name)
-        watcher.step(f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for {min(pending.copy(), default='nothing')}")
+        watcher.step(
+            f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for {min(pending.copy(), default='nothing')}"
+        )
 
     sources = [*(source for source in job.recording if source.artifact.kind != "env"), *files]
     if needs_log and LOGS in request.groups and not any(source.artifact.kind == LOGS for source in sources):
-        sources.append(Source(artifact_for("logs/job.log", "missing", "no log was named or found; name the job's output")))
+        sources.append(
+            Source(artifact_for("logs/job.log", "missing", "no log was named or found; name the job's output"))
+        )
     return host, sources + run_probes(probes, request.timeout, on_done)
 
 
@@ -101,7 +114,15 @@ def collect(request: Request, output: str | None, force: bool = False, watcher: 
     return written
 
 
-def collect_job(request: Request, job: Job, probes: Sequence[Probe], files: Sequence[Source], path: Path | None, force: bool, watcher: Watcher) -> Written:
+def collect_job(
+    request: Request,
+    job: Job,
+    probes: Sequence[Probe],
+    files: Sequence[Source],
+    path: Path | None,
+    force: bool,
+    watcher: Watcher,
+) -> Written:
     gathered = gather(request, job, probes, files, watcher)
     watcher.step("Redacting and packing")
     return destination.write([gathered], redactor_for(request, job), request, path, force, watcher.bytes_read)

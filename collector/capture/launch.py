@@ -14,9 +14,27 @@ from collector.model import Run
 
 _HISTORIES = ("$HISTFILE", "~/.bash_history", "~/.zsh_history", "~/.local/share/fish/fish_history")
 _HISTORY_TAIL = 500_000
-_WRAPPERS = ("nohup", "time", "sudo", "env", "nice", "stdbuf", "timeout", "numactl", "taskset", "setsid", "exec", "uv", "poetry", "conda", "run")
+_WRAPPERS = (
+    "nohup",
+    "time",
+    "sudo",
+    "env",
+    "nice",
+    "stdbuf",
+    "timeout",
+    "numactl",
+    "taskset",
+    "setsid",
+    "exec",
+    "uv",
+    "poetry",
+    "conda",
+    "run",
+)
 _LAUNCHERS = ("torchrun", "deepspeed", "horovodrun", "mpirun", "mpiexec", "srun", "sbatch")
-_NOT_JOBS = r"pip|venv|ensurepip|json\.tool|http\.server|pytest|collector|.*(?:setup|gather_info_\w+|collect_env)(?:\.py)?"
+_NOT_JOBS = (
+    r"pip|venv|ensurepip|json\.tool|http\.server|pytest|collector|.*(?:setup|gather_info_\w+|collect_env)(?:\.py)?"
+)
 
 
 def words_of(command: str) -> list[str]:
@@ -39,7 +57,9 @@ def is_launch(line: str) -> bool:
         elif program in ("bash", "sh"):
             is_job = bool(re.search(r"(?:train|run|launch|finetune|job)[\w.-]*\.sh$", target))
         else:
-            is_script = "/" in "".join(words[:1]) and re.search(r"(?:train|run|launch|finetune|job|main)[\w.-]*\.(?:sh|py)$", program)
+            is_script = "/" in "".join(words[:1]) and re.search(
+                r"(?:train|run|launch|finetune|job|main)[\w.-]*\.(?:sh|py)$", program
+            )
             is_job = bool(is_script) or (program in _LAUNCHERS and bool(target) and "--pty" not in arguments)
             is_job |= (program, target) in (("accelerate", "launch"), ("vllm", "serve"), ("ray", "job"))
         if is_job:
@@ -64,7 +84,12 @@ def last_launch(name: str | None) -> str | None:
     for line in _history():
         is_named = not name or re.search(rf"(?<![\w-]){re.escape(os.path.basename(name))}(?![\w-])", line)
         starts_it = name and os.path.basename("".join(line.split()[:1])) == os.path.basename(name)
-        if is_named and "trainwreck collect" not in line and "gather_info_" not in line and (is_launch(line) or starts_it):
+        if (
+            is_named
+            and "trainwreck collect" not in line
+            and "gather_info_" not in line
+            and (is_launch(line) or starts_it)
+        ):
             return line
     return None
 

@@ -44,7 +44,9 @@ def log_sources(request: Request, job: Job, may_search: bool) -> list[Source]:
         newest = max((source.artifact.modified or 0 for source in sources), default=0)
         oldest = job.run.start or (newest - _SAME_JOB_SECONDS if newest else time.time() - _RECENT_SECONDS)
         dumps = _matching((f"{glob.escape(prefix)}[0-9]*" for prefix in _expanded(_FLIGHT_DUMPS, job)), oldest)
-        sources += [_source(entry, f"logs/flight-recorder/{entry.path.name}") for path in dumps for entry in walk(Path(path))]
+        sources += [
+            _source(entry, f"logs/flight-recorder/{entry.path.name}") for path in dumps for entry in walk(Path(path))
+        ]
     if "gaudi" in request.groups:
         sources += _gaudi_files(job)
     if "nvidia" in request.groups and os.path.exists(_FABRIC_MANAGER_LOG):
@@ -54,7 +56,9 @@ def log_sources(request: Request, job: Job, may_search: bool) -> list[Source]:
     for source in sources:
         real = os.path.realpath(source.artifact.path) if source.artifact.path else source.artifact.name
         if real in stores:
-            source = Source(Artifact(source.artifact.name, source.artifact.kind, "withheld", detail="a credential store"))
+            source = Source(
+                Artifact(source.artifact.name, source.artifact.kind, "withheld", detail="a credential store")
+            )
         distinct.setdefault(real, source)
     return list(distinct.values())
 
@@ -82,7 +86,9 @@ def recent_logs(request: Request, job: Job) -> list[str]:
     oldest = job.run.start or time.time() - _RECENT_SECONDS
     here = [os.path.join(glob.escape(job.folder), pattern) for pattern in _HERE]
     found = [] if job.recording else [path for path in _matching(here, oldest) if os.path.isfile(path)][:_MOST_FOUND]
-    found += _matching((re.sub("%[hp]", "*", glob.escape(path)) for path in _expanded(["$NCCL_DEBUG_FILE"], job)), oldest)
+    found += _matching(
+        (re.sub("%[hp]", "*", glob.escape(path)) for path in _expanded(["$NCCL_DEBUG_FILE"], job)), oldest
+    )
     if log_folder := re.search(r"--log[-_]dir[= ](\S+)", job.run.command or ""):
         found += _matching([os.path.join(glob.escape(job.folder), glob.escape(log_folder[1]), "*")], oldest)[:1]
     elif re.search(r"torchrun|torch\.distributed|accelerate", job.run.command or ""):
@@ -103,14 +109,22 @@ def _named(paths: Sequence[str], since: float | None) -> Iterator[Source]:
         if name == "-":
             yield Source(Artifact("logs/stdin.log"), lambda: as_text(stream_chunks(sys.stdin.buffer)), once=True)
         elif name.startswith(("/dev/fd/", "/proc/self/fd/", "/dev/stdin")):
-            yield Source(Artifact(f"logs/pipe-{path.name}.log"), functools.partial(as_text, file_chunks(path)), once=True)
+            yield Source(
+                Artifact(f"logs/pipe-{path.name}.log"), functools.partial(as_text, file_chunks(path)), once=True
+            )
         elif home.is_relative_to(os.path.realpath(path)):
-            yield Source(Artifact("logs/home", status="withheld", detail="the home folder is never copied; name the logs in it"))
+            yield Source(
+                Artifact("logs/home", status="withheld", detail="the home folder is never copied; name the logs in it")
+            )
         elif os.path.isdir(path):
             yield from _folder(path, label, since)
         else:
             for file in (path, *(_rotated(path) if len(paths) <= _MOST_FOUND else ())):
-                yield from (_source(entry, label.removesuffix(path.name) + file.name) for entry in walk(file) if entry.path == file)
+                yield from (
+                    _source(entry, label.removesuffix(path.name) + file.name)
+                    for entry in walk(file)
+                    if entry.path == file
+                )
 
 
 def _rotated(path: Path) -> list[Path]:
@@ -126,18 +140,32 @@ def _folder(folder: Path, label: str, since: float | None) -> Iterator[Source]:
 
 def _source(entry: Entry, name: str) -> Source:
     name = re.sub(r"\.(?:gz|xz|zst|bz2)$", "", name) if entry.status == "ok" else name
-    artifact = Artifact(name, name.partition("/")[0], entry.status, path=str(entry.path), detail=entry.detail, modified=entry.modified, size=entry.size)
+    artifact = Artifact(
+        name,
+        name.partition("/")[0],
+        entry.status,
+        path=str(entry.path),
+        detail=entry.detail,
+        modified=entry.modified,
+        size=entry.size,
+    )
     return Source(artifact, (lambda: as_text(file_chunks(entry.path, entry.size))) if entry.status == "ok" else None)
 
 
 def _gaudi_files(job: Job) -> Iterator[Source]:
     home = os.path.realpath(os.path.expanduser("~"))
-    folders = [path for path in dict.fromkeys(map(os.path.realpath, _expanded(_HABANA_FOLDERS, job))) if os.path.isdir(path) and path != home]
+    folders = [
+        path
+        for path in dict.fromkeys(map(os.path.realpath, _expanded(_HABANA_FOLDERS, job)))
+        if os.path.isdir(path) and path != home
+    ]
     for index, folder in enumerate(folders):
         yield from _folder(Path(folder), f"gaudi/{f'{index + 1}/' if index else ''}habana_logs", job.run.start)
     if not folders:
         yield Source(Artifact("gaudi/habana_logs", "gaudi", "missing", detail="HABANA_LOGS does not exist here"))
     for metrics in _expanded(["$PT_HPU_METRICS_FILE"], job):
         stem, extension = map(glob.escape, os.path.splitext(metrics))
-        for path in _matching([f"{stem}{extension}", f"{stem}{extension}.[0-9]*", f"{stem}-rank*{extension}*"], job.run.start or 0):
+        for path in _matching(
+            [f"{stem}{extension}", f"{stem}{extension}.[0-9]*", f"{stem}-rank*{extension}*"], job.run.start or 0
+        ):
             yield from (_source(entry, f"gaudi/metrics/{entry.path.name}") for entry in walk(Path(path)))

@@ -49,7 +49,11 @@ class Packer:
 
     def each(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
         """Large items side by side; small ones would only fight over the interpreter lock."""
-        large = [item for item in items if max(item.size, item.source.artifact.size) >= _WORTH_A_THREAD and not item.source.once]
+        large = [
+            item
+            for item in items
+            if max(item.size, item.source.artifact.size) >= _WORTH_A_THREAD and not item.source.once
+        ]
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             try:
                 futures = [pool.submit(work, item) for item in large]
@@ -84,7 +88,9 @@ class Packer:
 
     @staticmethod
     def _give_up(item: Item, status: str, detail: str) -> None:
-        item.source = Source(dataclasses.replace(item.source.artifact, status=status, detail=detail, member=None, sha256=None))
+        item.source = Source(
+            dataclasses.replace(item.source.artifact, status=status, detail=detail, member=None, sha256=None)
+        )
         item.blob = item.artifact = item.reading = None
 
     def withhold(self, item: Item, detail: str) -> None:
@@ -150,7 +156,9 @@ class Packer:
         artifact = item.source.artifact
         if trimmer:
             shortened = "long lines were shortened to fit the size limit" if trimmer.has_shortened_lines else ""
-            artifact = dataclasses.replace(artifact, omitted=tuple(trimmer.omitted), detail=artifact.detail or shortened)
+            artifact = dataclasses.replace(
+                artifact, omitted=tuple(trimmer.omitted), detail=artifact.detail or shortened
+            )
         item.artifact = dataclasses.replace(artifact, size=blob.size, sha256=blob.sha256, redactions=dict(counts))
         item.blob, item.share, item.reading = blob, share, reader.finish()
 

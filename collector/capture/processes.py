@@ -44,7 +44,7 @@ def _member(process: psutil.Process, commands: Mapping[int, str], parent: Member
     is_python = "python" in (facts["exe"] or command).rpartition("/")[2].lower()
     rank = _rank_in(facts["environ"] or {})
     is_fork = parent is not None and (command == commands[parent.process.pid] or "multiprocessing" in command)
-    if re.search(_HELPER, command[:200]) and parent and not is_fork or "resource_tracker" in command:
+    if (re.search(_HELPER, command[:200]) and parent and not is_fork) or "resource_tracker" in command:
         role = "helper"
     elif re.search(_LAUNCHER, " ".join(command.split()[:4])) and not is_fork:
         role = "launcher"

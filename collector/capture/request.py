@@ -7,7 +7,20 @@ from typing import NamedTuple
 
 from collector.model import Run, Source
 
-GROUPS = ("logs", "command", "env", "python", "kernel", "system", "nvidia", "gaudi", "amd", "network", "container", "scheduler")
+GROUPS = (
+    "logs",
+    "command",
+    "env",
+    "python",
+    "kernel",
+    "system",
+    "nvidia",
+    "gaudi",
+    "amd",
+    "network",
+    "container",
+    "scheduler",
+)
 DEFAULT_MAX_SIZE = 10_000_000
 DEFAULT_TIMEOUT = 15.0
 

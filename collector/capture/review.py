@@ -68,13 +68,17 @@ def filter_text(name: str, output: Path | None, patterns: Sequence[str], keep_na
             with atomic_file(output, force) as file:
                 file.writelines(redacted)
         else:
-            sys.stdout.buffer.writelines(printable_chunks(redacted, is_terminal=True) if sys.stdout.isatty() else redacted)
+            sys.stdout.buffer.writelines(
+                printable_chunks(redacted, is_terminal=True) if sys.stdout.isatty() else redacted
+            )
     except UnreadableError as error:
         raise TrainwreckError(f"cannot redact {'standard input' if name == '-' else name}: {error}") from None
     return counts
 
 
-def rewrite(bundle: Bundle, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, path: Path | None, force: bool) -> Written:
+def rewrite(
+    bundle: Bundle, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, path: Path | None, force: bool
+) -> Written:
     dropped = {id(source.artifact) for name in drop for source in _named(bundle, name)}
     hosts = []
     entries = list(bundle.entries().values())
@@ -91,7 +95,9 @@ def rewrite(bundle: Bundle, patterns: Sequence[str], drop: Sequence[str], keep_n
 def _named(bundle: Bundle, name: str) -> list[Source]:
     """A name may stand for a folder of artifacts, or for one artifact on every host."""
     wanted = name.strip("/")
-    sources = [s for s in bundle.entries().values() if s.artifact.name == wanted or s.artifact.name.startswith(f"{wanted}/")]
+    sources = [
+        s for s in bundle.entries().values() if s.artifact.name == wanted or s.artifact.name.startswith(f"{wanted}/")
+    ]
     return sources or [bundle.find(name)]
 
 

@@ -62,7 +62,9 @@ def content(source: Source) -> str:
     return b"".join(source.chunks()).decode(errors="replace") if source.chunks else ""
 
 
-def run_command(name: str, argv: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None) -> Source:
+def run_command(
+    name: str, argv: Sequence[str], deadline: float, environment: Mapping[str, str] | None = None
+) -> Source:
     """Whatever the tool does, this returns by the deadline, with the output so far."""
     artifact = dataclasses.replace(artifact_for(name), argv=tuple(argv))
     program = shutil.which(argv[0])
@@ -81,15 +83,26 @@ def run_command(name: str, argv: Sequence[str], deadline: float, environment: Ma
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        return Source(dataclasses.replace(artifact, status="denied" if isinstance(error, PermissionError) else "failed", detail=describe(error)))
+        return Source(
+            dataclasses.replace(
+                artifact, status="denied" if isinstance(error, PermissionError) else "failed", detail=describe(error)
+            )
+        )
     output, errors, cut = _drain(process, deadline)
     complaint = errors.decode(errors="replace")
     if cut:
         status = "timeout" if cut == "time" else "failed"
-        detail = f"no end after {time.monotonic() - started:.0f} s" if cut == "time" else f"stopped after {format_size(MAX_OUTPUT)} of output"
+        detail = (
+            f"no end after {time.monotonic() - started:.0f} s"
+            if cut == "time"
+            else f"stopped after {format_size(MAX_OUTPUT)} of output"
+        )
         output = output[: max(output.rfind(b"\n"), output.rfind(b" ")) + 1]  # a token cut in two might escape redaction
     elif process.returncode:
-        status, detail = "denied" if re.search(_DENIED, complaint or output[:300].decode(errors="replace")) else "failed", f"exit status {process.returncode}"
+        status, detail = (
+            "denied" if re.search(_DENIED, complaint or output[:300].decode(errors="replace")) else "failed",
+            f"exit status {process.returncode}",
+        )
     else:
         status, detail = "ok", ""
     artifact = dataclasses.replace(
@@ -139,16 +152,26 @@ def _kill(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
-def run_probes(probes: Sequence[Probe], timeout: float, on_done: Callable[[str], None] = lambda _: None) -> list[Source]:
+def run_probes(
+    probes: Sequence[Probe], timeout: float, on_done: Callable[[str], None] = lambda _: None
+) -> list[Source]:
     """The kernel log is read first, because every call to a stuck driver adds lines to it."""
     results: list[list[Source]] = [[] for _ in probes]
 
     def work(probe: Probe, found: list[Source], deadline: float) -> None:
         try:
-            for source in probe.gather(probe, deadline) if probe.gather else [run_command(probe.name, probe.argv, deadline)]:
+            for source in (
+                probe.gather(probe, deadline) if probe.gather else [run_command(probe.name, probe.argv, deadline)]
+            ):
                 found.append(source)
         except Exception as error:  # one probe's surprise must not cost the bundle
-            found.append(Source(artifact_for(probe.name, status_of(error) if isinstance(error, OSError) else "failed", describe(error))))
+            found.append(
+                Source(
+                    artifact_for(
+                        probe.name, status_of(error) if isinstance(error, OSError) else "failed", describe(error)
+                    )
+                )
+            )
         on_done(probe.name)
 
     threads: dict[int, threading.Thread] = {}

@@ -42,9 +42,15 @@ class Sampler:
         rows: list[Row] = [
             {"record": "process", "pid": member.process.pid, "role": member.role, "rank": member.rank}
             for member in members
-            if member.process.pid not in self._cpu and (member.role == "rank" or (member.role == "main" and member.is_python))
+            if member.process.pid not in self._cpu
+            and (member.role == "rank" or (member.role == "main" and member.is_python))
         ]
-        row: Row = {"record": "sample", "time": round(now, 2), **self._processes(members, now - self._last), **self._host(now - self._last)}
+        row: Row = {
+            "record": "sample",
+            "time": round(now, 2),
+            **self._processes(members, now - self._last),
+            **self._host(now - self._last),
+        }
         self._last = now
         return [*rows, row | self._accelerators()]
 
@@ -59,7 +65,11 @@ class Sampler:
                 if pid in before:
                     loads[pid] = 100 * (self._cpu[pid] - before[pid]) / seconds
         workers = [loads[m.process.pid] for m in members if m.role == "worker" and m.process.pid in loads]
-        row: Row = {"memory": memory, "cpu": round(sum(loads.values())) if loads else None, "cpus": len(os.sched_getaffinity(0))}
+        row: Row = {
+            "memory": memory,
+            "cpu": round(sum(loads.values())) if loads else None,
+            "cpus": len(os.sched_getaffinity(0)),
+        }
         return row | ({"workers": len(workers), "worker_cpu": round(sum(workers) / len(workers))} if workers else {})
 
     def _host(self, seconds: float) -> Row:
@@ -82,4 +92,7 @@ class Sampler:
         if not devices:
             return {}
         # The busiest device, since the job may leave some of the host's unused.
-        return {"accelerator": max(int(use) for use, _ in devices), "accelerator_memory": sum(int(used or 0) for _, used in devices) << 20}
+        return {
+            "accelerator": max(int(use) for use, _ in devices),
+            "accelerator_memory": sum(int(used or 0) for _, used in devices) << 20,
+        }

@@ -79,7 +79,10 @@ class Spool:
 
     def save(self, sources: Sequence[tuple[Artifact, bytes | None]]) -> None:
         """Keep artifacts of one group, in place of that group's earlier ones."""
-        rows = [{**vars(artifact), "text": None if data is None else data.decode(errors="replace")} for artifact, data in sources]
+        rows = [
+            {**vars(artifact), "text": None if data is None else data.decode(errors="replace")}
+            for artifact, data in sources
+        ]
         self.write(f"{sources[0][0].kind}.json", json.dumps(rows).encode(), os.O_TRUNC)
 
     def forget(self, *names: str) -> None:
@@ -112,10 +115,14 @@ class Spool:
     def as_job(self, present: Job) -> Job:
         """The job of a `run` that was killed before it could collect."""
         about, sources = self.about(), list(self.sources())
-        variables = b"".join(chunk for s in sources if s.artifact.name == "env/env.txt" and s.chunks for chunk in s.chunks())
+        variables = b"".join(
+            chunk for s in sources if s.artifact.name == "env/env.txt" and s.chunks for chunk in s.chunks()
+        )
         environment = dict(re.findall(r"(?m)^(\w+)=((?!.*\[REDACTED\]).*)$", variables.decode()))
         learned = dict.fromkeys(("command", "start"), "trainwreck run")
-        run = Run(about.get("command"), about.get("start"), job_id=environment.get("SLURM_JOB_ID"), learned_from=learned)
+        run = Run(
+            about.get("command"), about.get("start"), job_id=environment.get("SLURM_JOB_ID"), learned_from=learned
+        )
         return Job({**present.environment, **environment}, about.get("folder", present.folder), run, recording=sources)
 
 
@@ -163,5 +170,9 @@ def find_orphan(folder: str, must_be_from_here: bool, on_this_host: bool = False
         and (about := spool.about())
         and not spool.is_in_use()
     ]
-    fitting = [orphan for orphan in orphans if not (orphan[0] and (must_be_from_here or orphan[1])) and not (on_this_host and orphan[1])]
+    fitting = [
+        orphan
+        for orphan in orphans
+        if not (orphan[0] and (must_be_from_here or orphan[1])) and not (on_this_host and orphan[1])
+    ]
     return min(fitting, key=lambda orphan: orphan[:2])[2] if fitting else None

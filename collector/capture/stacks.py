@@ -24,7 +24,9 @@ _LOOKS = 3
 _MOST_PROCESSES = 128
 _BACKGROUND_BYTES_PER_SECOND = 20_000  # heartbeats and polling
 _NO_PY_SPY = "py-spy is not installed; install trainwreck[stacks]"
-_NO_PTRACE = "py-spy may not attach; run as root, set kernel.yama.ptrace_scope=0, or give the container --cap-add SYS_PTRACE"
+_NO_PTRACE = (
+    "py-spy may not attach; run as root, set kernel.yama.ptrace_scope=0, or give the container --cap-add SYS_PTRACE"
+)
 
 
 class Stacks(NamedTuple):
@@ -47,12 +49,16 @@ def _py_spy() -> str | None:
 def _dump(member: Member, deadline: float) -> Source:
     """Without --locals, so that no variable's value is read."""
     pid, program = member.process.pid, _py_spy()
-    name = f"stacks/rank-{member.rank}-pid-{pid}.txt" if member.rank is not None else f"stacks/{member.role}-pid-{pid}.txt"
+    name = (
+        f"stacks/rank-{member.rank}-pid-{pid}.txt" if member.rank is not None else f"stacks/{member.role}-pid-{pid}.txt"
+    )
     if program is None:
         return Source(artifact_for(name, "missing", _NO_PY_SPY))
     source = run_command(name, [program, "dump", "--nonblocking", "--pid", str(pid)], deadline)
     artifact = dataclasses.replace(source.artifact, argv=None)
-    return source._replace(artifact=dataclasses.replace(artifact, detail=_NO_PTRACE) if artifact.status == "denied" else artifact)
+    return source._replace(
+        artifact=dataclasses.replace(artifact, detail=_NO_PTRACE) if artifact.status == "denied" else artifact
+    )
 
 
 def _io_bytes(path: str) -> int:
@@ -65,19 +71,25 @@ def _look(member: Member, dump: Source | None) -> _Look:
         cpu = sum(member.process.cpu_times()[:2])
     stack = re.search(r'"MainThread"((?:\n +.*)+)', content(dump)) if dump else None
     wakeups = "".join(re.findall(r"(?m)^voluntary_ctxt_switches:\s*(\d+)", read_small(f"/proc/{pid}/status")))
-    return _Look(stack[1] if stack else None, cpu, wakeups, _io_bytes(f"/proc/{pid}/task/{pid}/io"), _io_bytes(f"/proc/{pid}/io"))
+    return _Look(
+        stack[1] if stack else None, cpu, wakeups, _io_bytes(f"/proc/{pid}/task/{pid}/io"), _io_bytes(f"/proc/{pid}/io")
+    )
 
 
 def take_stacks(roots: Sequence[int], deadline: float, pause: float = 1.0) -> Stacks:
     members = job_members(roots)[:_MOST_PROCESSES]
-    mains = [member for member in members if member.role == "rank"] or [m for m in members if m.role in ("main", "worker")]
+    mains = [member for member in members if member.role == "rank"] or [
+        m for m in members if m.role in ("main", "worker")
+    ]
     looks: dict[int, list[_Look]] = {member.process.pid: [] for member in members}
     dumps: dict[int, Source] = {}
     started = time.monotonic()
     with ThreadPoolExecutor(8) as pool:
         for turn in range(_LOOKS):
             wanted = [m for m in (mains if turn else members) if m.is_python and m.role != "helper"]
-            fresh = dict(zip((m.process.pid for m in wanted), pool.map(_dump, wanted, [deadline] * len(wanted)), strict=True))
+            fresh = dict(
+                zip((m.process.pid for m in wanted), pool.map(_dump, wanted, [deadline] * len(wanted)), strict=True)
+            )
             dumps |= {pid: dump for pid, dump in fresh.items() if dump.artifact.status == "ok" or pid not in dumps}
             for member in members:
                 looks[member.process.pid].append(_look(member, fresh.get(member.process.pid)))
@@ -100,7 +112,9 @@ def _stands_still(member: Member, looks: Sequence[_Look], seconds: float, has_pe
         return True  # it never ran, so its stack cannot have changed
     # A rank may spin or poll while it waits. A lone process that does is more likely at work.
     has_one_stack = first.stack is not None and len({look.stack for look in looks}) == 1
-    return has_one_stack and ((has_peers and member.role == "rank") or member.role == "worker" and "_worker_loop" in (first.stack or ""))
+    return has_one_stack and (
+        (has_peers and member.role == "rank") or (member.role == "worker" and "_worker_loop" in (first.stack or ""))
+    )
 
 
 def _record(member: Member, is_still: bool | None) -> dict[str, object]:

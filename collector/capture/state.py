@@ -40,7 +40,10 @@ def salt() -> bytes:
 
 
 def save_names(bundle_id: str, names: Mapping[str, str]) -> None:
-    with contextlib.suppress(OSError, TrainwreckError), atomic_file(make_private(state_folder("names")) / f"{bundle_id}.json", force=True) as file:
+    with (
+        contextlib.suppress(OSError, TrainwreckError),
+        atomic_file(make_private(state_folder("names")) / f"{bundle_id}.json", force=True) as file,
+    ):
         file.write(json.dumps(names, indent=0).encode())
 
 

@@ -21,7 +21,14 @@ _STORES = """$NETRC ~/.netrc ~/_netrc ~/.config/wandb/credentials.json $WANDB_CR
     ~/.git-credentials ~/.docker/config.json ~/.databrickscfg ~/.comet.config ~/clearml.conf ~/.mlflow/credentials
     $GOOGLE_APPLICATION_CREDENTIALS ~/.config/gcloud/application_default_credentials.json ~/.config/gh/hosts.yml .env"""
 _USER_VARIABLES = ("USER", "LOGNAME", "USERNAME", "SUDO_USER", "SLURM_JOB_USER")
-_HOST_VARIABLES = ("HOSTNAME", "MASTER_ADDR", "SLURMD_NODENAME", "SLURM_SUBMIT_HOST", "SLURM_JOB_NODELIST", "SLURM_NODELIST")
+_HOST_VARIABLES = (
+    "HOSTNAME",
+    "MASTER_ADDR",
+    "SLURMD_NODENAME",
+    "SLURM_SUBMIT_HOST",
+    "SLURM_JOB_NODELIST",
+    "SLURM_NODELIST",
+)
 _LARGEST_STORE = 200_000
 
 
@@ -36,11 +43,18 @@ def expand(template: str, environment: Mapping[str, str]) -> str | None:
 
 def store_paths(environment: Mapping[str, str]) -> list[Path]:
     paths = [Path(path) for template in _STORES.split() if (path := expand(template, environment))]
-    return paths + [path.with_name("stored_tokens") for path in paths if str(path) == environment.get("HF_TOKEN_PATH") and path.name]
+    return paths + [
+        path.with_name("stored_tokens") for path in paths if str(path) == environment.get("HF_TOKEN_PATH") and path.name
+    ]
 
 
 def _secrets_in_store(text: str) -> Iterator[str]:
-    if len(text.split()) == 1 and "=" not in text.strip().rstrip("=") and not text.startswith("{") and "://" not in text:
+    if (
+        len(text.split()) == 1
+        and "=" not in text.strip().rstrip("=")
+        and not text.startswith("{")
+        and "://" not in text
+    ):
         yield text.strip()
     yield from (quoted or bare for quoted, bare in re.findall(r'(?<!\S)password\s+(?:"([^"\n]+)"|([^\s=:]\S*))', text))
     for name, value in re.findall(r"""([\w.-]{1,80})["']?[ \t]*[=:][ \t]*["']?([^\s"',]{6,4000})""", text):

@@ -59,7 +59,9 @@ class Trimmer:
             text, start, end = window
             lines = text.count(b"\n", start, end)
             is_at_an_end = offset < self._head_end or offset + end - start > self._tail_start
-            is_special = self._continues_kept_line or text[end - 1] != 10 or text.find(OMISSION_KEYWORD, start, end) >= 0
+            is_special = (
+                self._continues_kept_line or text[end - 1] != 10 or text.find(OMISSION_KEYWORD, start, end) >= 0
+            )
             if is_at_an_end or is_special or self._is_wanted(self._number, self._number + lines):
                 yield b"".join(self._rows(redactor.redact(window, counts), offset, end - start))
             else:

@@ -48,7 +48,9 @@ def _fail(message: str) -> NoReturn:
     raise click.ClickException(safe)
 
 
-@click.group(cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands, epilog=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="trainwreck")
 def trainwreck() -> None:
     """Collect a failed training job into a bundle that is safe to post, and name the root cause offline."""

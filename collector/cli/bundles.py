@@ -60,13 +60,22 @@ def show(path: str, artifact: str | None, names: bool) -> None:
         elif artifact:
             source = bundle.find(artifact)
             if source.chunks is None:
-                raise TrainwreckError(f"{artifact} was not collected: {source.artifact.status} ({source.artifact.detail})")
+                raise TrainwreckError(
+                    f"{artifact} was not collected: {source.artifact.status} ({source.artifact.detail})"
+                )
             return print_content(source)
         else:
             bundle.check()
             records = bundle.records
-            lines = [f"{path}: {counted(len(records.hosts), 'host')}, collected {records.created} by trainwreck {records.tool_version}", records.label]
-            lines += [f"{host.name}: {host.status} {host.detail}" for host, _ in records.hosts if host.status != "ok" or len(records.hosts) == 1]
+            lines = [
+                f"{path}: {counted(len(records.hosts), 'host')}, collected {records.created} by trainwreck {records.tool_version}",
+                records.label,
+            ]
+            lines += [
+                f"{host.name}: {host.status} {host.detail}"
+                for host, _ in records.hosts
+                if host.status != "ok" or len(records.hosts) == 1
+            ]
             lines += [_listing(name, source) for name, source in bundle.entries().items()]
     return click.echo("\n".join(printable(line).rstrip() for line in lines if line or artifact))
 
@@ -79,7 +88,9 @@ def _listing(name: str, source: Source) -> str:
     return f"{artifact.status:<9}{size:>9}  {name}  " + "; ".join(f"({remark})" for remark in remarks if remark)
 
 
-@click.command(epilog="\b\nExample:\n  trainwreck extract bundle.zip unpacked", short_help="Unpack a bundle into a folder.")
+@click.command(
+    epilog="\b\nExample:\n  trainwreck extract bundle.zip unpacked", short_help="Unpack a bundle into a folder."
+)
 @_BUNDLE
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
 def extract(path: str, folder: Path) -> None:
@@ -91,7 +102,10 @@ def extract(path: str, folder: Path) -> None:
         click.echo(f"Wrote {counted(extracting.extract(bundle, folder), 'artifact')} to {folder}")
 
 
-@click.command(epilog="\b\nExample:\n  trainwreck verify bundle.zip", short_help="Check a bundle's schema and hashes, and scan it for secrets.")
+@click.command(
+    epilog="\b\nExample:\n  trainwreck verify bundle.zip",
+    short_help="Check a bundle's schema and hashes, and scan it for secrets.",
+)
 @_BUNDLE
 def verify(path: str) -> None:
     """Check BUNDLE against the schema and its hashes, and scan it again for secrets. Exits with 1 on any problem."""
@@ -102,18 +116,30 @@ def verify(path: str) -> None:
         if unlisted := bundle.unlisted_members():
             raise TrainwreckError(f"{path} holds {unlisted[0]!r}, which its manifest does not list")
         if places := list(itertools.islice(secrets_left(bundle), 6)):
-            raise TrainwreckError(f"{path} still holds secrets, at {', '.join(places)}; `trainwreck redact` removes them")
-        click.echo(f"{path}: ok. The manifest is valid, {counted(len(bundle.names()), 'artifact')} match their hashes, and no secret was found.")
+            raise TrainwreckError(
+                f"{path} still holds secrets, at {', '.join(places)}; `trainwreck redact` removes them"
+            )
+        click.echo(
+            f"{path}: ok. The manifest is valid, {counted(len(bundle.names()), 'artifact')} match their hashes, and no secret was found."
+        )
 
 
 @click.command(epilog=_REDACT_EXAMPLES, short_help="Redact any text, or rewrite a bundle with more removed.")
 @click.argument("source", default="-", type=click.Path(readable=False, allow_dash=True), metavar="[FILE|BUNDLE|-]")
-@click.option("-o", "--output", type=click.Path(), metavar="OUT", help="Where to write. By default text goes to standard output, a bundle to NAME-redacted.zip.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(),
+    metavar="OUT",
+    help="Where to write. By default text goes to standard output, a bundle to NAME-redacted.zip.",
+)
 @REDACT
 @click.option("--drop", multiple=True, metavar="ARTIFACT", help="Leave this out of the bundle. Repeatable.")
 @KEEP_NAMES
 @FORCE
-def redact(source: str, output: str | None, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, force: bool) -> None:
+def redact(
+    source: str, output: str | None, patterns: Sequence[str], drop: Sequence[str], keep_names: bool, force: bool
+) -> None:
     """Remove secrets and identities from FILE or standard input, or write a new BUNDLE with more removed."""
     from collector.bundle.inputs import require_existing
     from collector.bundle.reader import open_bundle
@@ -124,7 +150,9 @@ def redact(source: str, output: str | None, patterns: Sequence[str], drop: Seque
     if not review.is_zip(source):
         if drop:
             raise click.UsageError("--drop is for bundles")
-        counts = review.filter_text(source, Path(output) if output and output != "-" else None, patterns, keep_names, force)
+        counts = review.filter_text(
+            source, Path(output) if output and output != "-" else None, patterns, keep_names, force
+        )
         if sys.stderr.isatty():
             click.echo("Removed " + "; ".join(terminal.removed_lines(counts)), err=True)
         return

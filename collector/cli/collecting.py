@@ -32,13 +32,38 @@ Examples:
 @click.command(epilog=_COLLECT_EXAMPLES, short_help="Gather this host or a cluster, diagnose, and write a bundle.")
 @click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
 @collect_options
-@click.option("--pid", type=click.IntRange(1), metavar="PID", help="A running job: take its command, environment and stacks.")
+@click.option(
+    "--pid", type=click.IntRange(1), metavar="PID", help="A running job: take its command, environment and stacks."
+)
 @click.option("--hosts", metavar="NODESET|@FILE", help="Collect from these hosts over ssh.")
 @click.option("--slurm", is_flag=False, flag_value="", metavar="[JOBID]", help="Collect from a Slurm job's nodes.")
-@click.option("-s", "--stdout", "-e", "--stderr", "-y", "--yaml_config", "--copydirs", "more_paths", multiple=True, metavar="PATH", help="Snapshot_For_Debug's ways to name a PATH.")
-@click.option("-cmd", "--cmd_name", "--cmd", "command_name", metavar="NAME", help="Take the last launch of NAME from the shell history.")
-@click.option("--lite", "-c", "--clear", "_accepted", is_flag=True, help="Accepted as in Snapshot_For_Debug; they do nothing.")
-def collect(paths: Sequence[str], more_paths: Sequence[str], hosts: str | None, slurm: str | None, **options: Any) -> None:
+@click.option(
+    "-s",
+    "--stdout",
+    "-e",
+    "--stderr",
+    "-y",
+    "--yaml_config",
+    "--copydirs",
+    "more_paths",
+    multiple=True,
+    metavar="PATH",
+    help="Snapshot_For_Debug's ways to name a PATH.",
+)
+@click.option(
+    "-cmd",
+    "--cmd_name",
+    "--cmd",
+    "command_name",
+    metavar="NAME",
+    help="Take the last launch of NAME from the shell history.",
+)
+@click.option(
+    "--lite", "-c", "--clear", "_accepted", is_flag=True, help="Accepted as in Snapshot_For_Debug; they do nothing."
+)
+def collect(
+    paths: Sequence[str], more_paths: Sequence[str], hosts: str | None, slurm: str | None, **options: Any
+) -> None:
     """Gather the logs at PATH (- for standard input) and the machine's state, redact them, and write a bundle and a post.
 
     With no PATH, recent logs in this folder are taken.
@@ -81,7 +106,9 @@ def _dry_run(request: Request, must_exist: bool = True) -> None:
     require_existing(request.paths if must_exist else ())
     job, probes, files, _ = plan(request)
     rows = [
-        f"{artifact.name}: read {artifact.path or 'it'}" if chunks else f"{artifact.name}: {artifact.status} ({artifact.detail})"
+        f"{artifact.name}: read {artifact.path or 'it'}"
+        if chunks
+        else f"{artifact.name}: {artifact.status} ({artifact.detail})"
         for artifact, chunks, *_ in (*job.recording, *files)
     ]
     rows += [f"{probe.name}: {probe.describe()}" for probe in probes]
@@ -89,7 +116,11 @@ def _dry_run(request: Request, must_exist: bool = True) -> None:
     click.echo("\n".join(local_redactor(None, request.patterns).texts([printable(row) for row in rows])))
 
 
-@click.command(epilog=_RUN_EXAMPLES, context_settings={"allow_interspersed_args": False}, short_help="Run a job, and collect if it fails or hangs.")
+@click.command(
+    epilog=_RUN_EXAMPLES,
+    context_settings={"allow_interspersed_args": False},
+    short_help="Run a job, and collect if it fails or hangs.",
+)
 @collect_options
 @click.option("--hang-after", type=DURATION, help="Take stacks after this long without output, such as 10m.")
 @click.option("--kill-on-hang", is_flag=True, help="End the job if its stacks and I/O stand still too.")

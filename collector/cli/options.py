@@ -46,17 +46,45 @@ def _regex(text: str) -> str:
 
 DURATION = Parsed("duration", units.parse_duration)
 FORCE = click.option("--force", is_flag=True, help="Overwrite existing output.")
-KEEP_NAMES = click.option("--keep-names", is_flag=True, help="Keep users, hosts and addresses. Secrets are still removed.")
-REDACT = click.option("--redact", "patterns", multiple=True, type=Parsed("regex", _regex), help="Also remove what this matches. Repeatable.")
+KEEP_NAMES = click.option(
+    "--keep-names", is_flag=True, help="Keep users, hosts and addresses. Secrets are still removed."
+)
+REDACT = click.option(
+    "--redact",
+    "patterns",
+    multiple=True,
+    type=Parsed("regex", _regex),
+    help="Also remove what this matches. Repeatable.",
+)
 _SHARED = (
-    click.option("-o", "--output", "--outdir", metavar="NAME.zip|DIR|-", help="Where the bundle goes. The post is NAME.md beside it."),
+    click.option(
+        "-o",
+        "--output",
+        "--outdir",
+        metavar="NAME.zip|DIR|-",
+        help="Where the bundle goes. The post is NAME.md beside it.",
+    ),
     click.option("--command", metavar="TEXT", help="The command that started the job."),
     click.option("--python", metavar="EXE", help="The job's interpreter."),
     click.option("-i", "--container", "--container_id", metavar="ID", help="A Docker container to inspect."),
-    click.option("--since", type=Parsed("when", lambda text: units.parse_when(text, time.time())), help="When the job started, such as 2h or '2026-03-02 10:15'."),
-    click.option("--max-size", type=Parsed("size", units.parse_size), default="10MB", show_default=True, help="The bundle's size limit; 0 for none."),
-    click.option("--timeout", type=DURATION, metavar="SECONDS", default="15", show_default=True, help="How long a tool may take."),
-    click.option("--only", multiple=True, type=list_of("group", GROUPS), help=f"Collect only these of: {', '.join(GROUPS)}."),
+    click.option(
+        "--since",
+        type=Parsed("when", lambda text: units.parse_when(text, time.time())),
+        help="When the job started, such as 2h or '2026-03-02 10:15'.",
+    ),
+    click.option(
+        "--max-size",
+        type=Parsed("size", units.parse_size),
+        default="10MB",
+        show_default=True,
+        help="The bundle's size limit; 0 for none.",
+    ),
+    click.option(
+        "--timeout", type=DURATION, metavar="SECONDS", default="15", show_default=True, help="How long a tool may take."
+    ),
+    click.option(
+        "--only", multiple=True, type=list_of("group", GROUPS), help=f"Collect only these of: {', '.join(GROUPS)}."
+    ),
     click.option("--skip", multiple=True, type=list_of("group", GROUPS), help="Leave these groups out."),
     REDACT,
     KEEP_NAMES,

@@ -31,12 +31,32 @@ Examples:
 
 @click.command(epilog=_ANALYZE_EXAMPLES, short_help="Name the root cause, from bundles, logs or archives.")
 @click.argument("inputs", nargs=-1, required=True, type=_INPUT, metavar="INPUT...")
-@click.option("--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True)
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True
+)
 @click.option("-o", "--output", type=click.Path(), metavar="FILE", help="Write the report to this file.")
-@click.option("--rules", multiple=True, type=click.Path(path_type=Path), metavar="DIR", help="Also use the TOML rules in this folder.")
-@click.option("--fail-on", multiple=True, type=list_of("category", CATEGORIES), help="Exit with 3 if the cause is of one of these categories.")
+@click.option(
+    "--rules",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Also use the TOML rules in this folder.",
+)
+@click.option(
+    "--fail-on",
+    multiple=True,
+    type=list_of("category", CATEGORIES),
+    help="Exit with 3 if the cause is of one of these categories.",
+)
 @FORCE
-def analyze(inputs: Sequence[str], form: str, output: str | None, rules: Sequence[Path], fail_on: Sequence[list[str]], force: bool) -> None:
+def analyze(
+    inputs: Sequence[str],
+    form: str,
+    output: str | None,
+    rules: Sequence[Path],
+    fail_on: Sequence[list[str]],
+    force: bool,
+) -> None:
     """Diagnose each INPUT together: a bundle, a log, a folder, another tool's archive, or - for standard input."""
     from collector.api import diagnosis_of
     from collector.cli import terminal
@@ -90,7 +110,11 @@ class _SplitAtDashes(click.Command):
         return rest
 
 
-@click.command(cls=_SplitAtDashes, epilog=_REPLAY_EXAMPLES, short_help="Show the incident as a timeline, or a recorded command's output.")
+@click.command(
+    cls=_SplitAtDashes,
+    epilog=_REPLAY_EXAMPLES,
+    short_help="Show the incident as a timeline, or a recorded command's output.",
+)
 @click.argument("inputs", nargs=-1, required=True, type=_INPUT, metavar="INPUT... [-- COMMAND...]")
 @click.option("--host", help="Whose recording, in a bundle of several hosts.")
 def replay(inputs: Sequence[str], argv: Sequence[str] | None, host: str | None) -> None:
@@ -112,7 +136,10 @@ def replay(inputs: Sequence[str], argv: Sequence[str] | None, host: str | None) 
     sys.stdout.flush()
     sys.stderr.writelines(printable(line) + "\n" for line in artifact.stderr.splitlines())
     if artifact.exit_status is None:
-        click.echo(printable(f"trainwreck: it gave no exit status on that machine: {artifact.status} ({artifact.detail})"), err=True)
+        click.echo(
+            printable(f"trainwreck: it gave no exit status on that machine: {artifact.status} ({artifact.detail})"),
+            err=True,
+        )
         sys.exit(_NO_STATUS.get(artifact.status, 1))
     sys.exit(artifact.exit_status % 256 if artifact.exit_status >= 0 else 128 - artifact.exit_status)
 

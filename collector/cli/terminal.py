@@ -31,7 +31,9 @@ def style(stream: TextIO) -> tuple[int, bool]:
     """The width to fill, and whether to use colour."""
     if not stream.isatty():
         return 120, False
-    return min(160, shutil.get_terminal_size().columns), not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return min(160, shutil.get_terminal_size().columns), not os.environ.get("NO_COLOR") and os.environ.get(
+        "TERM"
+    ) != "dumb"
 
 
 class Progress:
@@ -87,15 +89,24 @@ def announce(written: Written, stream: TextIO) -> None:
             ("Post", [str(written.path.with_suffix(".md"))]),
             ("Look first", [f"trainwreck show {path} [ARTIFACT]"]),
         ]
-    review = "".join(f"{'' if index else label:<15}{printable(text)}\n" for label, texts in rows for index, text in enumerate(texts))
+    review = "".join(
+        f"{'' if index else label:<15}{printable(text)}\n" for label, texts in rows for index, text in enumerate(texts)
+    )
     label = written.packed.manifest.label
     stream.write((f"{printable(label)}\n\n" if label else "") + render_text(diagnosis, *style(stream)) + "\n" + review)
 
 
 def _files(artifacts: Sequence[Artifact]) -> list[str]:
-    own = [artifact for artifact in artifacts if artifact.kind in (LOGS, SHARED_LOGS) or (artifact.path and artifact.kind == "gaudi")]
+    own = [
+        artifact
+        for artifact in artifacts
+        if artifact.kind in (LOGS, SHARED_LOGS) or (artifact.path and artifact.kind == "gaudi")
+    ]
     packed = list({artifact.member: artifact for artifact in own if artifact.member}.values())
-    lines = [f"{artifact.name} ({format_size(artifact.size)}{', trimmed' if artifact.omitted else ''})" for artifact in packed]
+    lines = [
+        f"{artifact.name} ({format_size(artifact.size)}{', trimmed' if artifact.omitted else ''})"
+        for artifact in packed
+    ]
     rest = [f"and {counted(len(lines) - _MOST_FILES, 'more file')}"] if len(lines) > _MOST_FILES else []
     return lines[:_MOST_FILES] + rest or ["none"]
 
@@ -109,6 +120,11 @@ def _removed(artifacts: Sequence[Artifact]) -> list[str]:
 
 def removed_lines(counts: Counter[str]) -> list[str]:
     def listing(is_identity: bool) -> str:
-        return ", ".join(f"{times:,} {kind}" for kind, times in counts.most_common() if (kind in IDENTITY_KINDS) == is_identity) or "none found"
+        return (
+            ", ".join(
+                f"{times:,} {kind}" for kind, times in counts.most_common() if (kind in IDENTITY_KINDS) == is_identity
+            )
+            or "none found"
+        )
 
     return [f"secrets: {listing(False)}", f"identities: {listing(True)}"]

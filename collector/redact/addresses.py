@@ -13,7 +13,9 @@ _ADDRESS_BEFORE = r"(?i)(?:addr\w{0,4}|\bips?|host\w{0,4}|peer|inet|via|src|dst|
 _ADDRESS_AFTER = r":\d|<\d|/\d{1,2}(?!\S)|\]:| port "
 _PACKAGE = r"(?:nvidia|cuda|cudnn|cublas|cufft|curand|cusolver|cusparse|cutensor|nccl|tensorrt|opencv|habana|rocm|\blib[a-z]|types-|ninja|cmake)"
 _VERSION_BEFORE = rf"""(?i)(?:[=<>~!]=\ ?|(?:version|\bver|\brev|release|firmware|\bfw|bios|driver|\bv)[\w ()\[\]]{{0,12}}?[\s:=>"'.-]{{0,80}}|{_PACKAGE}[\w+.:-]{{0,40}}[\s"':=/(@|-]{{1,80}})\Z"""
-_VERSION_NEARBY = rf"(?i)version|firmware|\bfw|\bpip|install|upgrad|requirement|{_PACKAGE}|[a-z]-\Z|\A(?:\S+ +)?[a-z][\w.-]+ +\Z"
+_VERSION_NEARBY = (
+    rf"(?i)version|firmware|\bfw|\bpip|install|upgrad|requirement|{_PACKAGE}|[a-z]-\Z|\A(?:\S+ +)?[a-z][\w.-]+ +\Z"
+)
 _VERSION_AFTER = r"[-+_](?:cp\d|py\d|cu\d|\d+\+|linux|many)|\.(?:dist-info|egg|whl|tar|post|dev)|\+\w"
 # A quick test that spares most addresses the slow ones above.
 _VERSION_HINT = r"==|ver|rev|rel|firm|fw|bios|v\W|nvidia|cu[dbfrst]|nccl\S|tensorrt|opencv|habana|rocm|lib|[<>~]="

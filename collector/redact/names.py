@@ -26,7 +26,9 @@ def judge(kind: str, text: str, unsure: bool = False) -> Name | None:
         return None
     if kind == "host" and "." in text:
         is_public = any(f".{lowered}".endswith(f".{domain}") for domain in words("public_domains"))
-        is_code = lowered.rpartition(".")[2] in words("code_endings") or lowered.startswith(("self.", "args.", "torch."))
+        is_code = lowered.rpartition(".")[2] in words("code_endings") or lowered.startswith(
+            ("self.", "args.", "torch.")
+        )
         return None if is_public or is_code or (unsure and "_" in text) else Name(kind, text, True)
     is_ordinary = lowered in words("ordinary") or bool(re.fullmatch(_TECHNICAL, text))
     if unsure and (is_ordinary or lowered in words("non_values") or (kind == "host" and "_" in text)):

@@ -78,7 +78,12 @@ def looks_random(value: str, shortest: int = 12) -> bool:
         is_long = len(piece) >= shortest
         if len(runs) >= 4 and len(piece) / len(runs) < 3.6:
             return True
-        if is_long and not piece.isalpha() and not piece.isdigit() and (len(piece) >= 20 or len(piece) >= len(value) - 2):
+        if (
+            is_long
+            and not piece.isalpha()
+            and not piece.isdigit()
+            and (len(piece) >= 20 or len(piece) >= len(value) - 2)
+        ):
             return True
         if len(piece) >= 20 and len(runs) == 1:
             return True

@@ -35,7 +35,10 @@ _SECTIONS: Mapping[str, tuple[Callable[[Machine], Mapping[str, str | None]], str
     "driver": (lambda host: {"driver": host.driver}, ""),
     "firmware": (lambda host: {"firmware": host.versions.get("firmware")}, ""),
     "hardware": (lambda host: {"devices": hardware(host)}, ""),
-    "versions": (lambda host: {k: v for k, v in host.versions.items() if k != "firmware" and k not in host.packages}, "(?!OS|CPU|memory)"),
+    "versions": (
+        lambda host: {k: v for k, v in host.versions.items() if k != "firmware" and k not in host.packages},
+        "(?!OS|CPU|memory)",
+    ),
     "packages": (lambda host: host.packages, f".*(?:{_STACK})"),
     "variables": (_variables, f"(?:PY)?(?:{_SETTINGS})"),
     "command": (lambda host: {"command": host.command}, ""),
@@ -56,8 +59,14 @@ def differences(a: Diagnosis, b: Diagnosis, redactor: Redactor) -> list[Differen
             if left.get(name) != right.get(name)
         ]
     left, right = _findings(a), _findings(b)
-    changed = [name for name in dict.fromkeys([*left, *right]) if (name in left) != (name in right) or name == "root cause"]
-    outcome = [Difference("findings", n, left.get(n), right.get(n), n == "root cause") for n in changed if left.get(n) != right.get(n)]
+    changed = [
+        name for name in dict.fromkeys([*left, *right]) if (name in left) != (name in right) or name == "root cause"
+    ]
+    outcome = [
+        Difference("findings", n, left.get(n), right.get(n), n == "root cause")
+        for n in changed
+        if left.get(n) != right.get(n)
+    ]
     return [_masked(item, redactor) for item in sorted(found + outcome, key=lambda item: not item.relevant)]
 
 

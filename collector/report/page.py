@@ -39,7 +39,10 @@ class Plot(NamedTuple):
 
 def render_html(diagnosis: Diagnosis) -> str:
     root = diagnosis.root_cause
-    shown = [*([root] if root else []), *(f for part in (diagnosis.effects, diagnosis.set_aside, diagnosis.notices) for f in part[:_MOST_FINDINGS])]
+    shown = [
+        *([root] if root else []),
+        *(f for part in (diagnosis.effects, diagnosis.set_aside, diagnosis.notices) for f in part[:_MOST_FINDINGS]),
+    ]
     cited: dict[str, list[Evidence]] = defaultdict(list)
     for finding in shown:
         for item in finding.evidence if finding is root else finding.evidence[:1]:
@@ -47,7 +50,9 @@ def render_html(diagnosis: Diagnosis) -> str:
     numbers = {name: index for index, name in enumerate(cited)}
     groups = wording.alike_hosts(diagnosis)
     times = [moment.time for moment in diagnosis.timeline if moment.time is not None]
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
     template = environment.from_string((Path(__file__).parent / "page.html").read_text(encoding="utf-8"))
     return template.render(
         diagnosis=diagnosis,
@@ -87,5 +92,7 @@ def _plots(samples: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
         if len(series) > 1 and (peak := max(value for _, value in series)) > 0:
             start, length = series[0][0], (series[-1][0] - series[0][0]) or 1
             thinned = [*series[: -1 : len(series) // _MOST_POINTS + 1], series[-1]]
-            points = " ".join(f"{300 * (time - start) / length:.1f},{78 - 74 * value / peak:.1f}" for time, value in thinned)
+            points = " ".join(
+                f"{300 * (time - start) / length:.1f},{78 - 74 * value / peak:.1f}" for time, value in thinned
+            )
             yield Plot(title, points, label(peak), f"{length:,.0f} s")

@@ -11,8 +11,26 @@ from collector.report.safety import around, printable
 from collector.report.wording import NO_FAILURE, alike_hosts, culprit, gap_lines, hardware, host_list, spread
 
 MAX_CHARACTERS = 30_000
-_KEY_PACKAGES = ("transformers", "deepspeed", "accelerate", "lightning", "vllm", "jax", "tensorflow", "habana-torch-plugin")
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "`": "&#96;", "[": "&#91;", "]": "&#93;", "@": "\uff20"}
+_KEY_PACKAGES = (
+    "transformers",
+    "deepspeed",
+    "accelerate",
+    "lightning",
+    "vllm",
+    "jax",
+    "tensorflow",
+    "habana-torch-plugin",
+)
+_ENTITIES = {
+    "&": "&amp;",
+    "<": "&lt;",
+    ">": "&gt;",
+    "|": "&#124;",
+    "`": "&#96;",
+    "[": "&#91;",
+    "]": "&#93;",
+    "@": "\uff20",
+}
 _ENTITIES |= {"*": "\\*", "\\": "\\\\", "~": "\\~"}
 
 
@@ -53,7 +71,11 @@ def _sections(diagnosis: Diagnosis, label: str, most: int) -> Iterator[str]:
     else:
         yield "Nothing in the collected evidence shows a failure or a slowdown."
     notices = [finding for finding in diagnosis.notices if finding.category != "none"]
-    for title, findings in (("It led to", diagnosis.effects), ("Set aside", diagnosis.set_aside), ("Also noticed", notices)):
+    for title, findings in (
+        ("It led to", diagnosis.effects),
+        ("Set aside", diagnosis.set_aside),
+        ("Also noticed", notices),
+    ):
         if findings:
             yield f"## {title}"
             yield _bullets([_brief(finding) for finding in findings], most)
@@ -93,7 +115,9 @@ def _by_artifact(evidence: Sequence[Evidence]) -> list[list[Evidence]]:
 
 def excerpt_lines(items: Sequence[Evidence], width: int) -> list[tuple[int, str, bool]]:
     """Number, text and whether it is evidence, for the lines of one artifact with their context."""
-    lines = {number: (around(text, "", width), False) for item in items for number, text in item.context if text.strip()}
+    lines = {
+        number: (around(text, "", width), False) for item in items for number, text in item.context if text.strip()
+    }
     lines |= {item.line: (around(item.text, item.focus, width), True) for item in reversed(items)}
     return [(number, *lines[number]) for number in sorted(lines)]
 
@@ -111,9 +135,15 @@ def _table(diagnosis: Diagnosis, most: int) -> str:
         packages = {name: host.packages[name] for name in _KEY_PACKAGES if name in host.packages}
         status = {"status": host.status} if host.status != "ok" else {}
         columns.append({**status, "devices": hardware(host), "driver": host.driver or "", **host.versions, **packages})
-    names = [name for name in dict.fromkeys(name for column in columns for name in column) if any(c.get(name) for c in columns)]
+    names = [
+        name
+        for name in dict.fromkeys(name for column in columns for name in column)
+        if any(c.get(name) for c in columns)
+    ]
     rows = [["", *(host_list(hosts) for hosts in groups[:most])]]
     rows += [[name, *(column.get(name, "") for column in columns)] for name in names[: 6 * most]]
     lines = ["| " + " | ".join(prose(cell, 100) for cell in row) + " |" for row in rows]
     rest = sum(len(hosts) for hosts in groups[most:])
-    return "\n".join([lines[0], "|" + " --- |" * len(rows[0]), *lines[1:]]) + (f"\n\n{rest} more hosts differ from these." if rest else "")
+    return "\n".join([lines[0], "|" + " --- |" * len(rows[0]), *lines[1:]]) + (
+        f"\n\n{rest} more hosts differ from these." if rest else ""
+    )

@@ -15,7 +15,9 @@ from collector.report.wording import spread
 
 def clock_text(time: float) -> str:
     moment = datetime(1970, 1, 1) + timedelta(seconds=min(max(time, 0), 2e11))
-    return moment.strftime("%m-%d %H:%M:%S" if moment.year == 2000 else "%Y-%m-%d %H:%M:%S")  # 2000: the log has no year
+    return moment.strftime(
+        "%m-%d %H:%M:%S" if moment.year == 2000 else "%Y-%m-%d %H:%M:%S"
+    )  # 2000: the log has no year
 
 
 def render_timeline(diagnosis: Diagnosis, width: int = 120, colour: bool = False) -> str:
@@ -40,7 +42,10 @@ def _rows(moment: Moment, time: str, width: int, colour: bool) -> list[str]:
     heading = f"{mark:<12} {time:<19}  {moment.lane}: {around(finding.title, '', max(40, width - 60))}{repeats}"
     shown = finding.evidence[0]
     place = f"{'':<13}{shown.artifact}:{shown.line}  "
-    return [f"{RED}{heading}{RESET}" if colour and is_cause else heading, place + around(shown.text.strip(), shown.focus, max(50, width - len(place)))]
+    return [
+        f"{RED}{heading}{RESET}" if colour and is_cause else heading,
+        place + around(shown.text.strip(), shown.focus, max(50, width - len(place))),
+    ]
 
 
 def _normal(argv: Sequence[str]) -> list[str]:
@@ -52,7 +57,11 @@ def _normal(argv: Sequence[str]) -> list[str]:
 
 
 def recorded(sources: Sequence[Source], argv: Sequence[str], host: str | None) -> Source:
-    commands = [source for source in sources if source.artifact.argv and (host is None or (source.host and source.host.name == host))]
+    commands = [
+        source
+        for source in sources
+        if source.artifact.argv and (host is None or (source.host and source.host.name == host))
+    ]
     fitting = [source for source in commands if _normal(source.artifact.argv or ()) == _normal(argv)]
     hosts = sorted({source.host.name for source in fitting if source.host})
     if len(hosts) > 1:
@@ -61,5 +70,8 @@ def recorded(sources: Sequence[Source], argv: Sequence[str], host: str | None) -
         known = dict.fromkeys(shlex.join(s.artifact.argv or ()) for s in commands if s.artifact.status != "missing")
         listing = "".join(f"\n  {command}" for command in known)
         where = f" on {host}" if host else ""
-        raise TrainwreckError(f"`{shlex.join(argv)}` was not recorded{where}. " + (f"These were:{listing}" if known else "No command was."))
+        raise TrainwreckError(
+            f"`{shlex.join(argv)}` was not recorded{where}. "
+            + (f"These were:{listing}" if known else "No command was.")
+        )
     return min(fitting, key=lambda source: source.artifact.status != "ok")

@@ -23,7 +23,9 @@ def printable(text: str) -> str:
 
 def printable_chunks(chunks: Iterable[bytes], is_terminal: bool) -> Iterator[bytes]:
     for text, start, end in windows(chunks):
-        block = re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]", b"", re.sub(INVISIBLE, b"", text[start:end]))
+        block = re.sub(
+            rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]", b"", re.sub(INVISIBLE, b"", text[start:end])
+        )
         yield re.sub(rb"\r\n?", b"\n", block).decode(errors="replace").encode() if is_terminal else block
 
 
@@ -38,8 +40,14 @@ def rewritten(value: Any, change: Callable[[str], str]) -> Any:
     if not hasattr(value, "_fields"):
         return tuple(rewritten(item, change) for item in value)
     kept = _OUR_OWN_WORDS + (_NOT_SHOWN if isinstance(value, Machine) else ())
-    record = type(value)(*(item if name in kept else rewritten(item, change) for name, item in zip(value._fields, value, strict=True)))  # type: ignore[attr-defined,unused-ignore]
-    return record._replace(text=around(record.text, record.focus, LONGEST_EVIDENCE)) if isinstance(record, Evidence) else record
+    record = type(value)(
+        *(item if name in kept else rewritten(item, change) for name, item in zip(value._fields, value, strict=True))
+    )  # type: ignore[attr-defined,unused-ignore]
+    return (
+        record._replace(text=around(record.text, record.focus, LONGEST_EVIDENCE))
+        if isinstance(record, Evidence)
+        else record
+    )
 
 
 def around(text: str, focus: str, width: int) -> str:

@@ -19,11 +19,17 @@ def render_text(diagnosis: Diagnosis, width: int = 120, colour: bool = False) ->
     rows: list[tuple[str, list[str]]] = []
 
     def wrapped(*texts: str, most: int = 3) -> list[str]:
-        return [line for text in texts for line in textwrap.wrap(text, room, max_lines=most, placeholder=" ...", break_on_hyphens=False)]
+        return [
+            line
+            for text in texts
+            for line in textwrap.wrap(text, room, max_lines=most, placeholder=" ...", break_on_hyphens=False)
+        ]
 
     def listed(lines: Sequence[str], most: int) -> list[str]:
         shown = [around(line, "", room) for line in (lines if len(lines) <= most else lines[: most - 1])]
-        return shown + ([f"... and {len(lines) - len(shown)} more (--format json has all)"] if len(lines) > most else [])
+        return shown + (
+            [f"... and {len(lines) - len(shown)} more (--format json has all)"] if len(lines) > most else []
+        )
 
     if root:
         rows += [

@@ -15,7 +15,8 @@ NO_FAILURE = "No failure found"
 def culprit(finding: Finding) -> str:
     ranks = finding.ranks or (() if finding.rank is None else (finding.rank,))
     parts = [
-        f"host {finding.host}" + (f" and {len(finding.hosts) - 1} more" if len(finding.hosts) > 1 and finding.host in finding.hosts else "")
+        f"host {finding.host}"
+        + (f" and {len(finding.hosts) - 1} more" if len(finding.hosts) > 1 and finding.host in finding.hosts else "")
         if finding.host
         else "",
         f"rank{'s' if len(ranks) > 1 else ''} {fold_numbers(ranks, 4)}" if ranks else "",
@@ -40,11 +41,15 @@ def hardware(machine: Machine) -> str:
 
 def alike_hosts(diagnosis: Diagnosis) -> list[list[Machine]]:
     """Hosts with equal hardware and versions, in groups. A suspect stands alone, and first."""
-    findings = [finding for finding in (diagnosis.root_cause, *diagnosis.notices) if finding and finding.category != "none"]
+    findings = [
+        finding for finding in (diagnosis.root_cause, *diagnosis.notices) if finding and finding.category != "none"
+    ]
     suspects = {finding.host for finding in findings[:12] if finding.host}
     groups: dict[object, list[Machine]] = defaultdict(list)
     for host in diagnosis.hosts:
-        groups[host.name in suspects and host.name, host.status, host.driver, hardware(host), *host.versions.items()].append(host)
+        groups[
+            host.name in suspects and host.name, host.status, host.driver, hardware(host), *host.versions.items()
+        ].append(host)
     root_host = diagnosis.root_cause.host if diagnosis.root_cause else None
     return sorted(groups.values(), key=lambda hosts: (hosts[0].name != root_host, len(hosts)))
 
@@ -62,10 +67,14 @@ def gap_lines(gaps: Sequence[Gap]) -> list[str]:
         if gap.status == "missing" and gap.reason.endswith((" is not on PATH", " does not exist here")):
             absent[gap.reason.partition(" is not")[0] if "PATH" in gap.reason else gap.artifact] = None
         else:
-            alike[gap.status, gap.reason][(gap.host or "a host") if gap.artifact == "everything" else gap.artifact] = None
+            alike[gap.status, gap.reason][(gap.host or "a host") if gap.artifact == "everything" else gap.artifact] = (
+                None
+            )
     lines = [
         f"{', '.join(list(names)[:2])}{f' and {len(names) - 2} more' if len(names) > 2 else ''}: {status}"
         + ("" if reason == status else f" ({reason})")
         for (status, reason), names in alike.items()
     ]
-    return lines + ([f"not on this machine: {', '.join(sorted(absent, key=lambda name: '/' in name))}"] if absent else [])
+    return lines + (
+        [f"not on this machine: {', '.join(sorted(absent, key=lambda name: '/' in name))}"] if absent else []
+    )

@@ -81,7 +81,9 @@ def different_jobs(scene: Scene) -> Iterator[Event]:
             yield concluded("cluster.different-jobs", evidence[:5], why=f"each has another {what}")
             return
     if len(starts) > 1 and ends and starts[-1][0] - min(ends) > 600:
-        evidence = [Evidence(starts[-1][1], 1, f"started {(starts[-1][0] - min(ends)) / 60:.0f} minutes after another ended")]
+        evidence = [
+            Evidence(starts[-1][1], 1, f"started {(starts[-1][0] - min(ends)) / 60:.0f} minutes after another ended")
+        ]
         yield concluded("cluster.different-jobs", evidence, why="their runs do not overlap")
     elif not job_ids and collected and (gap := collected[-1][0] - collected[0][0]) > _DIFFERENT_DAYS:
         evidence = [Evidence(collected[-1][1], 1, f"collected {gap / 3600:.0f} hours after {collected[0][1]}")]

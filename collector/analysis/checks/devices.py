@@ -23,7 +23,9 @@ def hung_tools(scene: Scene) -> Iterator[Event]:
         is_plain_call = artifact.argv and artifact.argv[0] in _MANAGEMENT_TOOLS and artifact.name.endswith("smi.txt")
         if artifact.argv and is_plain_call and artifact.status == "timeout":
             shown = Evidence(artifact.name, 1, f"{' '.join(artifact.argv)}: {artifact.detail}")
-            yield concluded("device.tool-hangs", [shown], reading.host.name if reading.host else None, tool=artifact.argv[0])
+            yield concluded(
+                "device.tool-hangs", [shown], reading.host.name if reading.host else None, tool=artifact.argv[0]
+            )
 
 
 def lost_together(scene: Scene) -> Iterator[Event]:
@@ -47,7 +49,9 @@ def lost_together(scene: Scene) -> Iterator[Event]:
 
 def amd_uncorrectable_errors(scene: Scene, place: str | None) -> Iterator[Event]:
     for fact in scene.case.at(place, "amd-uncorrectable"):
-        yield concluded("amd.uncorrectable-count", [fact], place, count=fact.fields["count"], number=fact.fields["number"])
+        yield concluded(
+            "amd.uncorrectable-count", [fact], place, count=fact.fields["count"], number=fact.fields["number"]
+        )
 
 
 def ports_down(scene: Scene, place: str | None) -> Iterator[Event]:

@@ -31,7 +31,9 @@ def stacks(scene: Scene) -> Iterator[Event]:
     case = scene.case
     silences = [fact for fact in case.all("probe.hang") if fact.fields.get("is_still")]
     moving = {(fact.place, fact.who.pid) for fact in case.all("probe.process") if fact.fields.get("is_still") is False}
-    mains = [fact for fact in case.all("stack") if _frames(fact) and not compiled(_HELPER).search(fact.fields["frames"])]
+    mains = [
+        fact for fact in case.all("stack") if _frames(fact) and not compiled(_HELPER).search(fact.fields["frames"])
+    ]
     mains = [fact for fact in mains if fact.who.rank is not None] or mains
     groups: dict[tuple[str, ...], list[Fact]] = defaultdict(list)
     for fact in {(fact.place, fact.source if fact.who.pid is None else fact.who.pid): fact for fact in mains}.values():
@@ -50,7 +52,9 @@ def stacks(scene: Scene) -> Iterator[Event]:
         who = f"Rank {fold_numbers(culprits)}" if culprits else f"Process {others[0].who.pid}"
         evidence = [*map(_top, others[:3]), _top(waiters[0]), *silences[:1]]
         fields = {"who": who, "where": _frames(others[0])[0], "count": len(waiters), "wait": waiting[0][0]}
-        yield concluded("hang.rank-elsewhere", evidence, hosts.pop() if len(hosts) == 1 else None, culprits, None, **fields)
+        yield concluded(
+            "hang.rank-elsewhere", evidence, hosts.pop() if len(hosts) == 1 else None, culprits, None, **fields
+        )
     elif len(waiters) > 1 or (waiters and case.all("probe.process")) or silences:
         where = _frames(mains[0])[0] if mains else None
         yield concluded("hang.stands-still", [*map(_top, mains[:2]), *silences[:1]], where=where)
@@ -95,7 +99,11 @@ def flight_recorder(scene: Scene) -> Iterator[Event | Gap]:
     elif witnesses:
         yield concluded("hang.unfinished-collective", witnesses[:2], operation=witnesses[0].fields["operation"])
     if undumped:
-        yield Gap("flight-recorder dumps", "missing", f"none from rank {fold_numbers(undumped)}; they stay on each rank's host")
+        yield Gap(
+            "flight-recorder dumps",
+            "missing",
+            f"none from rank {fold_numbers(undumped)}; they stay on each rank's host",
+        )
 
 
 def _dump_rank(fact: Fact) -> int | None:
@@ -114,4 +122,6 @@ def watchdog_reports(scene: Scene) -> Iterator[Event]:
             (rare, few), *_, (usual, many) = sorted(operations.items(), key=lambda item: (len(item[1]), item[0]))
             culprits = [event.who.rank for event in few if event.who.rank is not None and len(few) < len(many)]
             evidence = [few[0].evidence[0], many[0].evidence[0]]
-            yield concluded("hang.different-operations", evidence, None, culprits, rare=rare, usual=usual, sequence=sequence)
+            yield concluded(
+                "hang.different-operations", evidence, None, culprits, rare=rare, usual=usual, sequence=sequence
+            )

@@ -10,7 +10,12 @@ from collector.analysis.rulebook import compiled, knowledge
 from collector.model import Evidence
 
 _INTERFACE_VARIABLES = ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
-_VISIBILITY_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HABANA_VISIBLE_MODULES")
+_VISIBILITY_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HABANA_VISIBLE_MODULES",
+)
 
 
 def _in_command(scene: Scene, place: str | None, pattern: str) -> tuple[str, Evidence] | None:

@@ -29,7 +29,9 @@ def concluded(
     shown = tuple(dict.fromkeys(item.evidence if isinstance(item, Fact) else item for item in evidence))
     texts = {name: str(value) for name, value in fields.items() if value is not None}
     who = Speaker(host=place)
-    return Event(rule, filled(rule.title, texts), shown, who, device, texts, culprits=tuple(sorted(culprits)), place=place)
+    return Event(
+        rule, filled(rule.title, texts), shown, who, device, texts, culprits=tuple(sorted(culprits)), place=place
+    )
 
 
 def lacking(check: str, missing: str, place: str | None) -> Gap:

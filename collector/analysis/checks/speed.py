@@ -56,7 +56,9 @@ def starved_accelerator(scene: Scene, place: str | None) -> Iterator[Event]:
 
 def waiting_for_data(scene: Scene) -> Iterator[Event]:
     steps = [fact for fact in scene.case.all("step-times") if float(fact.fields["total"])]
-    share = _median(float(fact.fields["data"]) / float(fact.fields["total"]) for fact in steps) if len(steps) >= 5 else 0
+    share = (
+        _median(float(fact.fields["data"]) / float(fact.fields["total"]) for fact in steps) if len(steps) >= 5 else 0
+    )
     if 0.5 < share <= 1:
         workers = scene.case.all("loader-workers")[-1:]
         count = workers[0].fields["count"] if workers else None
@@ -68,13 +70,17 @@ def narrow_link_under_load(scene: Scene, place: str | None) -> Iterator[Event]:
     busy = {device.pci for device in scene.machines[place].devices if (device.utilization_percent or 0) >= _IDLE}
     for fact in scene.case.at(place, "link-width"):
         if int(fact.fields["current"]) < int(fact.fields["widest"]) and fact.device in busy:
-            shown = fact.evidence._replace(line=fact.evidence.line + fact.fields["gap"].count("\n"), text=fact.fields["shown"])
+            shown = fact.evidence._replace(
+                line=fact.evidence.line + fact.fields["gap"].count("\n"), text=fact.fields["shown"]
+            )
             yield concluded("slow.narrow-link", [shown, fact], place, (), fact.device, **fact.fields)
 
 
 def sockets_despite_infiniband(scene: Scene, place: str | None) -> Iterator[Event]:
     case = scene.case
-    active = [fact for fact in case.at(place, "probe.ib-port", "ib-port") if "ACTIVE" in str(fact.fields["state"]).upper()]
+    active = [
+        fact for fact in case.at(place, "probe.ib-port", "ib-port") if "ACTIVE" in str(fact.fields["state"]).upper()
+    ]
     # Within one node NCCL hardly uses its network, so only a link through it counts.
     has_many_nodes = case.all("nccl-socket-link") or len({fact.who.host for fact in case.all("nccl-init")}) > 1
     uses = case.at(place, "nccl-sockets", "nccl-socket-link")

@@ -62,8 +62,14 @@ def nvidia_driver_against_its_parts(scene: Scene, place: str | None) -> Iterator
     for name, rule_id in (("NVML", "nvidia.library-differs"), ("Fabric Manager", "nvidia.fabric-manager-differs")):
         parts = case.at(place, f"version.{name}")
         # Old libraries may lie around beside the right one.
-        if driver and parts and all(_numbers(part.fields["version"]) != _numbers(driver.fields["version"]) for part in parts):
-            yield concluded(rule_id, [parts[-1], driver], place, driver=driver.fields["version"], part=parts[-1].fields["version"])
+        if (
+            driver
+            and parts
+            and all(_numbers(part.fields["version"]) != _numbers(driver.fields["version"]) for part in parts)
+        ):
+            yield concluded(
+                rule_id, [parts[-1], driver], place, driver=driver.fields["version"], part=parts[-1].fields["version"]
+            )
 
 
 def gpu_against_wheel(scene: Scene, place: str | None) -> Iterator[Event]:

@@ -45,7 +45,11 @@ def candidates(text: bytes, start: int, end: int, book: Rulebook) -> list[Candid
     found: list[Candidate] = []
     for at, needle in hits:
         is_covered = found and at <= found[-1].end
-        if is_covered and found[-1].end - found[-1].start >= _REACH and text[found[-1].end : found[-1].end + 1] != b"\n":
+        if (
+            is_covered
+            and found[-1].end - found[-1].start >= _REACH
+            and text[found[-1].end : found[-1].end + 1] != b"\n"
+        ):
             is_covered = at + 300 <= found[-1].end or found[-1].end == len(text)  # a piece may end inside a message
         if not is_covered:
             found.append(Candidate(*segment(text, at - 1), set()))

@@ -41,7 +41,11 @@ def recognise(head: bytes, name: str) -> Format | None:
     for pattern, parse, hint in ((_PACKAGE, _packages, "freeze"), (_VARIABLE, _variables, "env")):
         fitting = sum(bool(compiled(pattern).match(row)) for row in rows)
         is_headed = parse is _packages and ("==" in start or start.startswith("Package "))
-        if fitting and fitting >= 0.7 * len(rows) and (hint in name or (fitting > 2 and (is_headed or parse is _variables))):
+        if (
+            fitting
+            and fitting >= 0.7 * len(rows)
+            and (hint in name or (fitting > 2 and (is_headed or parse is _variables)))
+        ):
             return Format(parse, is_also_log=hint not in name and parse is _variables)
     return None
 
@@ -96,7 +100,12 @@ def _query(rows: list[str]) -> Iterator[Found]:
     first = next(index for index, row in enumerate(rows) if "bus_id" in row)
     header = [title.partition(" [")[0].strip() for title in rows[first].split(", ")]
     names = {"name": "name", "index": "number", "memory.total": "memory", "compute_cap": "compute_capability"}
-    names |= {"pci.bus_id": "device", "bus_id": "device", "utilization.gpu": "utilization", "utilization.aip": "utilization"}
+    names |= {
+        "pci.bus_id": "device",
+        "bus_id": "device",
+        "utilization.gpu": "utilization",
+        "utilization.aip": "utilization",
+    }
     vendor = "gaudi" if "bus_id" in header else "nvidia"
     for index, row in enumerate(rows[first + 1 :], first + 1):
         cells = dict(zip(header, (cell.strip() for cell in row.split(", ")), strict=False))
@@ -154,7 +163,11 @@ def _gaudi_metrics(rows: list[str]) -> Iterator[Found]:
         statistics = record.get("statistics") or {}
         numbers = {key: float(statistics.get(key, 0)) for key in ("TotalNumber", "TotalTime")}
         operations = {str(name): int(times) for name, times in dict(statistics.get("FallbackOps") or {}).items()}
-        yield f"metric.{record.get('metric_name')}", {**numbers, "ops": operations, "trigger": record.get("triggered_by")}, index
+        yield (
+            f"metric.{record.get('metric_name')}",
+            {**numbers, "ops": operations, "trigger": record.get("triggered_by")},
+            index,
+        )
 
 
 def _flight_dump(rows: list[str]) -> Iterator[Found]:

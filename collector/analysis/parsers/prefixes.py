@@ -80,14 +80,20 @@ def parse_line(number: int, text: str, default: Speaker, stamp: str = "") -> Lin
 
 def _is_pdsh_host(name: str) -> bool:
     """`gpu004: ` opens a line of pdsh's, but `mlx5_0: ` or `nvidia-smi: ` opens a message."""
-    is_tool = compiled(r"(?:nvidia|python|hl|accel|mlx|eth|ib|nvme|ext|x86|rank|cuda|gpu\d$|md|sd|en)[\w.-]*").match(name)
+    is_tool = compiled(r"(?:nvidia|python|hl|accel|mlx|eth|ib|nvme|ext|x86|rank|cuda|gpu\d$|md|sd|en)[\w.-]*").match(
+        name
+    )
     return not is_tool and "_" not in name and bool(compiled(r"\d$|-[a-z]$|^(?:host|ipv4)-").search(name))
 
 
 def logical_lines(number: int, text: str, default: Speaker) -> list[Line]:
     """The messages on one physical line: usually one, but several in a JSON record or where ranks collided."""
     text = clean(text)
-    if text.endswith("}") and (start := text.find('{"', 0, 80)) >= 0 and (lines := _json_lines(number, text, start, default)):
+    if (
+        text.endswith("}")
+        and (start := text.find('{"', 0, 80)) >= 0
+        and (lines := _json_lines(number, text, start, default))
+    ):
         return lines
     if text.count("[rank") > 1:
         lead, *parts = compiled(_GLUED).split(text, 200)
@@ -105,7 +111,9 @@ def _json_lines(number: int, text: str, start: int, default: Speaker) -> list[Li
     names = {"rank": "rank", "global_rank": "rank", "local_rank": "local_rank", "host": "host", "hostname": "host"}
     fields = {field: str(values[key]) for key, field in names.items() if key in values}
     who = speaker_from(fields, default)
-    stamp = next((str(values[key]) for key in ("time", "timestamp", "@timestamp", "ts", "asctime") if key in values), "")
+    stamp = next(
+        (str(values[key]) for key in ("time", "timestamp", "@timestamp", "ts", "asctime") if key in values), ""
+    )
     messages = [values[key] for key in _STACK_KEYS + _MESSAGE_KEYS if isinstance(values.get(key), str)]
     parts = [clean(part) for message in messages for part in re.split(r"[\r\n]+", message)[-400:]]
     return [parse_line(number, part[:8000], who, stamp) for part in parts if part]

@@ -25,7 +25,9 @@ def is_quoted(body: str, before: str, is_raised: bool) -> bool:
         return True
     if is_raised:
         return False
-    return bool(compiled(_CODE).match(body) or compiled(_SETTING).search(before[-600:]) or compiled(_SHELL).search(before))
+    return bool(
+        compiled(_CODE).match(body) or compiled(_SETTING).search(before[-600:]) or compiled(_SHELL).search(before)
+    )
 
 
 def is_warning(before: str) -> bool:

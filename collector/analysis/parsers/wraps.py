@@ -8,9 +8,9 @@ from collector.analysis.rulebook import compiled
 
 _OUTER = r"(?:> ?|\d{4}-\d\d-\d\dT[\d:.]+Z )*"
 _NEW_RECORD = r"""(?x) \[(?:rank|\d|\ +\d|[A-Z]) | \d{4}-\d\d | [IWEF]\d{4}\ | [A-Z][a-z]{2}\ +\d+\ \d\d: | \ *\d+:\ | Traceback
-    | \ +File\ " | [\w.]+(?:Error|Exception): | [\w.-]+:\d+:\d+\ | frame\ \# | [-=+|*\#]{4} | \|\ | \ *$"""
+    | \ +File\ " | [\w.]+(?:Error|Exception): | [\w.-]+:\d+:\d+\ | frame\ \# | [-=+|*\#]{4} | \|\ | \ *$ | \ {4}"""
 _DIGITS = str.maketrans("", "", "0123456789")
-_NARROWEST, _WIDEST = 60, 420
+_NARROWEST, _WIDEST = 72, 420
 
 
 def _rows(text: bytes) -> list[str]:
@@ -25,7 +25,9 @@ def wrap_width(head: bytes) -> int | None:
         longer = sum(times for length, times in lengths.items() if length > width)
         if width <= _WIDEST and longer <= lengths[width] // 3:
             pairs = zip(rows, rows[1:], strict=False)
-            if sum(len(row) == width and _continuation(row, following) is not None for row, following in pairs) > 1:
+            cuts = {row[-8:] for row, following in pairs if len(row) == width and _continuation(row, following)}
+            # Rows of a table are equally long too, but a terminal does not cut them all at the same words.
+            if len(cuts) > 1:
                 return width
     return None
 

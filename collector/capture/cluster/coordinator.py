@@ -27,7 +27,13 @@ from collector.model import LOGS, SHARED_LOGS, Host, Source
 from collector.redact.redactor import Redactor
 
 # A remote shell lacks the job's environment, and with it the places where the job's stack writes.
-_LOCATIONS = ("HABANA_LOGS", "PT_HPU_METRICS_FILE", "NCCL_DEBUG_FILE", "TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
+_LOCATIONS = (
+    "HABANA_LOGS",
+    "PT_HPU_METRICS_FILE",
+    "NCCL_DEBUG_FILE",
+    "TORCH_FR_DUMP_TEMP_FILE",
+    "TORCH_NCCL_DEBUG_INFO_TEMP_FILE",
+)
 _SMALLEST_NODE_BUNDLE = 300_000
 _NOT_FOUND = 127
 
@@ -65,7 +71,9 @@ def collect_cluster(cluster: Cluster, output: str | None, force: bool, watcher: 
     redactor = redactor_for(request, job)
     for name in nodes:
         redactor.add_name("host", name.rpartition("@")[2])
-    visible = request._replace(paths=[path for path in request.paths if os.path.exists(path)], groups=[LOGS] if LOGS in request.groups else [])
+    visible = request._replace(
+        paths=[path for path in request.paths if os.path.exists(path)], groups=[LOGS] if LOGS in request.groups else []
+    )
     files = [source for source in log_sources(visible, job, may_search=not request.paths) if source.artifact.path]
     answers: dict[str, Answer] = {}
 
@@ -80,26 +88,38 @@ def collect_cluster(cluster: Cluster, output: str | None, force: bool, watcher: 
     else:
         ssh.fan_out(nodes, node.node_command(), order, seconds, on_reply)
     hosts = _named({name: answers[name] for name in nodes}, redactor)
-    common = run_probes(scheduler_probes(job.run.job_id), request.timeout) if job.run.job_id and "scheduler" in request.groups else []
+    common = (
+        run_probes(scheduler_probes(job.run.job_id), request.timeout)
+        if job.run.job_id and "scheduler" in request.groups
+        else []
+    )
     watcher.step("Merging")
-    return destination.write(_with_common_files(hosts, files, common), redactor, request, path, force, watcher.bytes_read)
+    return destination.write(
+        _with_common_files(hosts, files, common), redactor, request, path, force, watcher.bytes_read
+    )
 
 
 def _order(cluster: Cluster, redactor: Redactor, files: Sequence[Source]) -> bytes:
     request, job = cluster.request, cluster.job
     # More than an even share, since most of what nodes send is equal and is stored once.
-    share = request.max_size and max(_SMALLEST_NODE_BUNDLE, min(request.max_size, 3 * request.max_size // len(cluster.nodes)))
+    share = request.max_size and max(
+        _SMALLEST_NODE_BUNDLE, min(request.max_size, 3 * request.max_size // len(cluster.nodes))
+    )
     groups = [group for group in request.groups if group != "scheduler"]
     order = {
         "protocol": node.PROTOCOL,
-        "request": request._replace(max_size=share, groups=groups, python=find_python(request, job), pid=None)._asdict(),
+        "request": request._replace(
+            max_size=share, groups=groups, python=find_python(request, job), pid=None
+        )._asdict(),
         "run": job.run._asdict(),
         "folder": job.folder,
         "variables": {name: job.environment[name] for name in _LOCATIONS if name in job.environment},
         "salt": redactor.aliases.salt.hex() if redactor.aliases else "",
         "secrets": sorted(redactor.known_secrets),
         "names": sorted((name.kind, name.text) for name in redactor.names),
-        "shared": {source.artifact.path: source.chunks and node.fingerprint(str(source.artifact.path)) for source in files},
+        "shared": {
+            source.artifact.path: source.chunks and node.fingerprint(str(source.artifact.path)) for source in files
+        },
     }
     return json.dumps(order).encode() + b"\n"
 
@@ -108,11 +128,15 @@ def _answer(reply: Reply, job: Job) -> Answer:
     def failure(status: str, detail: str) -> Answer:
         return Answer(Host(reply.node.rpartition("@")[2], status, detail[:300], run=job.run))
 
-    complaint = next((line.strip() for line in reply.stderr.splitlines() if line.strip() and not line.startswith("Warning")), "")
+    complaint = next(
+        (line.strip() for line in reply.stderr.splitlines() if line.strip() and not line.startswith("Warning")), ""
+    )
     if reply.refusal:
         return failure(reply.refusal, complaint)
     if reply.exit_status == _NOT_FOUND:
-        return failure("missing", "trainwreck is not installed there; install it in a venv that all nodes share, or on their PATH")
+        return failure(
+            "missing", "trainwreck is not installed there; install it in a venv that all nodes share, or on their PATH"
+        )
     try:
         data, summary = node.decode(reply.lines)
         bundle = Bundle(io.BytesIO(data), reply.node)
@@ -141,10 +165,23 @@ def _named(answers: dict[str, Answer], redactor: Redactor) -> list[Answer]:
     return named
 
 
-def _with_common_files(answers: Sequence[Answer], files: Sequence[Source], common: Sequence[Source]) -> list[tuple[Host, list[Source]]]:
+def _with_common_files(
+    answers: Sequence[Answer], files: Sequence[Source], common: Sequence[Source]
+) -> list[tuple[Host, list[Source]]]:
     """A file that the coordinator sees is stored once: as one host's own if only that host sees it, else as shared."""
-    copies = Counter(source.artifact.sha256 for answer in answers for source in answer.sources if source.artifact.kind == LOGS)
-    hosts = [(answer.host, [_shared(s) if s.artifact.size and copies[s.artifact.sha256] > 1 and s.chunks else s for s in answer.sources]) for answer in answers]
+    copies = Counter(
+        source.artifact.sha256 for answer in answers for source in answer.sources if source.artifact.kind == LOGS
+    )
+    hosts = [
+        (
+            answer.host,
+            [
+                _shared(s) if s.artifact.size and copies[s.artifact.sha256] > 1 and s.chunks else s
+                for s in answer.sources
+            ],
+        )
+        for answer in answers
+    ]
     keeper = next((sources for host, sources in hosts if host.status == "ok"), hosts[0][1])
     answered = sum(answer.host.status == "ok" for answer in answers)
     for index, file in enumerate(files):

@@ -34,7 +34,9 @@ _LINE_BYTES = 48_000
 
 def node_command() -> list[str]:
     """The same on every node, and free of the user's input. A shared venv is tried first, then the node's PATH."""
-    here = shutil.which("trainwreck", path=os.path.dirname(sys.executable)) or shutil.which("trainwreck") or "trainwreck"
+    here = (
+        shutil.which("trainwreck", path=os.path.dirname(sys.executable)) or shutil.which("trainwreck") or "trainwreck"
+    )
     return ["sh", "-c", f"if [ -x {shlex.quote(here)} ]; then exec {shlex.quote(here)} node; fi; exec trainwreck node"]
 
 
@@ -66,7 +68,10 @@ def serve() -> None:
     shared = [path for path, mark in order["shared"].items() if mark and fingerprint(path) == mark]
     own = [source for source in files if source.artifact.path not in shared]
     absent = [path for path in request.paths if path not in present]
-    own += [Source(artifact_for(f"logs/{os.path.basename(path)}", "missing", "this host has no such file")) for path in absent]
+    own += [
+        Source(artifact_for(f"logs/{os.path.basename(path)}", "missing", "this host has no such file"))
+        for path in absent
+    ]
     probes = probes_for(request, job)
     if request.job_id:
         from collector.capture.probes.running import running_job_probes
@@ -80,7 +85,9 @@ def serve() -> None:
         redactor.add_name(kind, name)
     bundle = io.BytesIO()
     assemble([(host, sources)], redactor, request, bundle)
-    sys.stdout.buffer.writelines(encode(bundle.getvalue(), {"shared": [list(order["shared"]).index(path) for path in shared]}))
+    sys.stdout.buffer.writelines(
+        encode(bundle.getvalue(), {"shared": [list(order["shared"]).index(path) for path in shared]})
+    )
     sys.stdout.buffer.flush()
 
 
@@ -96,4 +103,6 @@ def decode(lines: Sequence[bytes]) -> tuple[bytes, dict[str, Any]]:
     ends = [line.partition(_END)[2] for line in lines if _END in line]
     if not ends:
         raise ValueError("its answer was cut short")
-    return b"".join(base64.b64decode(line.partition(_DATA)[2]) for line in lines if _DATA in line), dict(json.loads(ends[-1]))
+    return b"".join(base64.b64decode(line.partition(_DATA)[2]) for line in lines if _DATA in line), dict(
+        json.loads(ends[-1])
+    )

@@ -36,12 +36,20 @@ def _ask(argv: Sequence[str], timeout: float) -> tuple[str, str]:
     """The answer, or nothing and the reason."""
     source = run_command("scheduler", argv, time.monotonic() + timeout)
     artifact = source.artifact
-    return (content(source).strip(), "") if artifact.status == "ok" else ("", artifact.stderr.strip().partition("\n")[0] or artifact.detail)
+    return (
+        (content(source).strip(), "")
+        if artifact.status == "ok"
+        else ("", artifact.stderr.strip().partition("\n")[0] or artifact.detail)
+    )
 
 
 def _latest_job(timeout: float) -> str:
     listed, _ = _ask(["squeue", "--me", "--noheader", "--states=all", "--format=%A %N"], timeout)
-    accounted = "" if listed else _ask(["sacct", "--noheader", "--allocations", "--parsable2", "--format=JobIdRaw,NodeList"], timeout)[0]
+    accounted = (
+        ""
+        if listed
+        else _ask(["sacct", "--noheader", "--allocations", "--parsable2", "--format=JobIdRaw,NodeList"], timeout)[0]
+    )
     ids = re.findall(r"(?m)^(\d+)[ |](?!None)\S", listed or accounted)
     if not ids:
         raise TrainwreckError("--slurm found no job of yours; give its id, as in --slurm 12345")
@@ -52,33 +60,63 @@ def find_job(job_id: str, timeout: float) -> SlurmJob:
     job_id = job_id or os.environ.get("SLURM_JOB_ID") or _latest_job(timeout)
     shown, problem = _ask(["scontrol", "show", "job", job_id], timeout)
     first = shown.split("\n\n")[0]
-    fields = dict(re.findall(r"(?<!\S)(\w+)=(\S*)", first)) | dict(re.findall(r"(?m)^\s*(Command|WorkDir|StdOut|StdErr)=(.*)$", first))
+    fields = dict(re.findall(r"(?<!\S)(\w+)=(\S*)", first)) | dict(
+        re.findall(r"(?m)^\s*(Command|WorkDir|StdOut|StdErr)=(.*)$", first)
+    )
     if not fields:  # the controller forgets a job minutes after its end
-        accounted, _ = _ask(["sacct", "-j", job_id, "--noheader", "--allocations", "--parsable2", f"--format={','.join(_ACCOUNTING)}"], timeout)
+        accounted, _ = _ask(
+            ["sacct", "-j", job_id, "--noheader", "--allocations", "--parsable2", f"--format={','.join(_ACCOUNTING)}"],
+            timeout,
+        )
         if not accounted:
             raise TrainwreckError(f"Slurm does not know job {job_id}: {problem or 'no record of it'}")
         fields = dict(zip(_ACCOUNTING, accounted.splitlines()[-1].split("|"), strict=False))
-        fields |= {"JobState": fields.get("State", ""), "StartTime": fields.get("Start", ""), "EndTime": fields.get("End", "")}
+        fields |= {
+            "JobState": fields.get("State", ""),
+            "StartTime": fields.get("Start", ""),
+            "EndTime": fields.get("End", ""),
+        }
         fields["StdOut"] = os.path.join(fields.get("WorkDir", ""), f"slurm-{job_id}.out")
     return _job_from(job_id, fields)
 
 
 def _job_from(job_id: str, fields: Mapping[str, str]) -> SlurmJob:
-    known = {name: value for name, value in fields.items() if value and value not in ("(null)", "None", "Unknown", "None assigned")}
+    known = {
+        name: value
+        for name, value in fields.items()
+        if value and value not in ("(null)", "None", "Unknown", "None assigned")
+    }
     if "NodeList" not in known:
-        raise TrainwreckError(f"job {job_id} is {known.get('JobState', 'pending').lower()} and has had no nodes; there is nothing to collect")
+        raise TrainwreckError(
+            f"job {job_id} is {known.get('JobState', 'pending').lower()} and has had no nodes; there is nothing to collect"
+        )
     is_running = known.get("JobState") in ("RUNNING", "SUSPENDED")
     start, end = (_unix_time(known.get(name, "")) for name in ("StartTime", "EndTime"))
     run = Run(known.get("Command"), start, None if is_running else end, job_id=job_id)
     learned = {name: "Slurm" for name in ("command", "start", "end") if getattr(run, name)}
-    patterns = {"j": known.get("JobId", job_id), "A": known.get("ArrayJobId", job_id), "a": known.get("ArrayTaskId", ""), "x": known.get("JobName", "")}
-    logs = [re.sub(r"%([jAax])", lambda key: patterns[key[1]], known[name]) for name in ("StdOut", "StdErr") if name in known]
+    patterns = {
+        "j": known.get("JobId", job_id),
+        "A": known.get("ArrayJobId", job_id),
+        "a": known.get("ArrayTaskId", ""),
+        "x": known.get("JobName", ""),
+    }
+    logs = [
+        re.sub(r"%([jAax])", lambda key: patterns[key[1]], known[name])
+        for name in ("StdOut", "StdErr")
+        if name in known
+    ]
     if is_running:
         placement = [f"--jobid={known.get('JobId', job_id)}", "--overlap"]
     else:
-        placement = [f"--immediate={_WAIT_FOR_NODES}", "--time=5", *(f"--{name.lower()}={known[name]}" for name in ("Partition", "Account") if name in known)]
+        placement = [
+            f"--immediate={_WAIT_FOR_NODES}",
+            "--time=5",
+            *(f"--{name.lower()}={known[name]}" for name in ("Partition", "Account") if name in known),
+        ]
     nodes = nodesets.expand(known["NodeList"])
-    return SlurmJob(run._replace(learned_from=learned), nodes, [*dict.fromkeys(logs)], known.get("WorkDir"), is_running, placement)
+    return SlurmJob(
+        run._replace(learned_from=learned), nodes, [*dict.fromkeys(logs)], known.get("WorkDir"), is_running, placement
+    )
 
 
 def _unix_time(text: str) -> float | None:
@@ -91,13 +129,33 @@ def _unix_time(text: str) -> float | None:
 def fan_out(job: SlurmJob, command: Sequence[str], order: bytes, seconds: float, on_reply: OnReply) -> None:
     """One srun per node: in a common step, one dead node would hold up all."""
     # The failed step's task layout must not shape ours.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SLURM_", "SRUN_")) or name.startswith("SLURM_CONF")}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("SLURM_", "SRUN_")) or name.startswith("SLURM_CONF")
+    }
     running: set[subprocess.Popen[bytes]] = set()
 
     def ask(node: str) -> Reply:
-        argv = ["srun", *job.placement, "--nodes=1", "--ntasks=1", f"--nodelist={node}", "--job-name=trainwreck", "--quiet", *command]
+        argv = [
+            "srun",
+            *job.placement,
+            "--nodes=1",
+            "--ntasks=1",
+            f"--nodelist={node}",
+            "--job-name=trainwreck",
+            "--quiet",
+            *command,
+        ]
         try:
-            process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment, start_new_session=True)
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+                start_new_session=True,
+            )
         except OSError as error:
             return Reply(node, 1, stderr=describe(error), refusal="unavailable")
         running.add(process)
@@ -107,8 +165,16 @@ def fan_out(job: SlurmJob, command: Sequence[str], order: bytes, seconds: float,
             _stop(process)
             return Reply(node, None)
         stderr = errors.decode(errors="replace")
-        is_refused = process.returncode and re.search(r"Unable to (?:allocate|create|confirm)|not available|Task launch .* failed", stderr)
-        return Reply(node, process.returncode, output.splitlines(), stderr, ("unreachable" if job.is_running else "unavailable") if is_refused else "")
+        is_refused = process.returncode and re.search(
+            r"Unable to (?:allocate|create|confirm)|not available|Task launch .* failed", stderr
+        )
+        return Reply(
+            node,
+            process.returncode,
+            output.splitlines(),
+            stderr,
+            ("unreachable" if job.is_running else "unavailable") if is_refused else "",
+        )
 
     pool = ThreadPoolExecutor(FANOUT)
     try:

@@ -22,7 +22,9 @@ def host_names(hosts: str) -> list[str]:
     entries = [hosts]
     try:
         if hosts.startswith("@"):
-            rows = (row.partition("#")[0].split() for row in Path(hosts[1:]).read_text(encoding="utf-8-sig").splitlines())
+            rows = (
+                row.partition("#")[0].split() for row in Path(hosts[1:]).read_text(encoding="utf-8-sig").splitlines()
+            )
             entries = [re.sub(r"^([^:]+):\d+$", r"\1", words[0]) for words in rows if words]
         names = list(dict.fromkeys(name for entry in entries for name in nodesets.expand(entry)))
     except (OSError, ValueError) as error:
@@ -67,7 +69,9 @@ def fan_out(nodes: Sequence[str], command: Sequence[str], order: bytes, seconds:
         task.set_info("fanout", FANOUT)
         task.set_info("connect_timeout", max(2, min(10, seconds / 3)))
         targets = NodeSet.fromlist(nodes, resolver=RESOLVER_NOGROUP)
-        worker = task.shell(shlex.join(command), nodes=targets, handler=Handler(), timeout=seconds, stderr=True, tree=False)
+        worker = task.shell(
+            shlex.join(command), nodes=targets, handler=Handler(), timeout=seconds, stderr=True, tree=False
+        )
         worker.write(order)
         worker.set_write_eof()
         task.resume()

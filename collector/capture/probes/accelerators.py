@@ -12,7 +12,18 @@ from collector.capture.runner import Probe, content, run_command
 from collector.model import Source
 
 # Other files beside these reset the card when written, query its firmware, or identify the chip.
-_GAUDI_FILES = ("status", "pci_addr", "module_id", "device_type", "driver_ver", "hard_reset_cnt", "cpucp_ver", "preboot_btl_ver", "fw_os_ver", "cpld_ver")
+_GAUDI_FILES = (
+    "status",
+    "pci_addr",
+    "module_id",
+    "device_type",
+    "driver_ver",
+    "hard_reset_cnt",
+    "cpucp_ver",
+    "preboot_btl_ver",
+    "fw_os_ver",
+    "cpld_ver",
+)
 _GAUDI_FOLDERS = ("/sys/class/accel/accel*/device", "/sys/class/habanalabs/hl[0-9]*")
 _PORT_SCRIPTS = [f"/opt/habanalabs/qual/gaudi{generation}/bin/manage_network_ifs.sh" for generation in (3, 2)]
 _COMMANDS = {
@@ -41,10 +52,24 @@ def probes() -> list[Probe]:
     has_fabric = shutil.which("nv-fabricmanager")
     return [
         *(Probe(name, command.split()) for name, command in {**_COMMANDS, **amd}.items()),
-        files_probe("nvidia/proc-driver.txt", "/proc/driver/nvidia/version", "/proc/driver/nvidia/params", "/proc/driver/nvidia/gpus/*/information"),
+        files_probe(
+            "nvidia/proc-driver.txt",
+            "/proc/driver/nvidia/version",
+            "/proc/driver/nvidia/params",
+            "/proc/driver/nvidia/gpus/*/information",
+        ),
         Probe("nvidia/fabric-manager-version.txt", ["nv-fabricmanager", "--version"]),
-        *([Probe("nvidia/fabric-manager-status.txt", ["systemctl", "status", "--no-pager", "nvidia-fabricmanager"])] if has_fabric else []),
-        Probe("gaudi/cards.csv", ["hl-smi", "-Q", "index,module_id,bus_id", "-f", "csv"], _cards_and_links, "each card's links with hl-smi -n link"),
+        *(
+            [Probe("nvidia/fabric-manager-status.txt", ["systemctl", "status", "--no-pager", "nvidia-fabricmanager"])]
+            if has_fabric
+            else []
+        ),
+        Probe(
+            "gaudi/cards.csv",
+            ["hl-smi", "-Q", "index,module_id,bus_id", "-f", "csv"],
+            _cards_and_links,
+            "each card's links with hl-smi -n link",
+        ),
         Probe("gaudi/port-status.txt", [script, "--status"]),
         files_probe("gaudi/sysfs.txt", *(f"{folder}/{name}" for folder in _GAUDI_FOLDERS for name in _GAUDI_FILES)),
         files_probe("amd/ras.txt", "/sys/class/drm/card*/device/ras/*_err_count"),
@@ -54,4 +79,6 @@ def probes() -> list[Probe]:
 def _cards_and_links(probe: Probe, deadline: float) -> Iterator[Source]:
     yield (cards := run_command(probe.name, probe.argv, deadline))
     for address in list(dict.fromkeys(re.findall(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d", content(cards))))[:16]:
-        yield run_command(f"gaudi/links-{address.replace(':', '-')}.txt", ["hl-smi", "-n", "link", "-i", address], deadline)
+        yield run_command(
+            f"gaudi/links-{address.replace(':', '-')}.txt", ["hl-smi", "-n", "link", "-i", address], deadline
+        )

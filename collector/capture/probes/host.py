@@ -20,7 +20,13 @@ from collector.model import Source
 _DRIVER_PACKAGE = r"(?i)(?<![a-z])(?:lib)?(?:nvidia|cuda|nccl|habana|amdgpu|rocm|rdma|ibverbs|mlnx|fabric|efa|ucx)"
 _LIBRARIES = ("libcuda.so", "libnvidia-ml.so", "libnccl.so", "libcudnn.so", "libibverbs.so", "libamdhip64.so")
 _LIBRARY_FOLDERS = ("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/local/cuda/compat", "/opt/rocm/lib")
-_LIMITS = {"nofile": "RLIMIT_NOFILE", "memlock": "RLIMIT_MEMLOCK", "nproc": "RLIMIT_NPROC", "stack": "RLIMIT_STACK", "as": "RLIMIT_AS"}
+_LIMITS = {
+    "nofile": "RLIMIT_NOFILE",
+    "memlock": "RLIMIT_MEMLOCK",
+    "nproc": "RLIMIT_NPROC",
+    "stack": "RLIMIT_STACK",
+    "as": "RLIMIT_AS",
+}
 _PORTS = "/sys/class/infiniband/*/ports/*"
 _COUNTERS = ("symbol_error", "link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_discards")
 
@@ -33,18 +39,36 @@ def probes(request: Request, job: Job) -> list[Probe]:
 
     def disks(probe: Probe, _deadline: float) -> list[Source]:  # apart, since a dead file server blocks it
         named = [os.path.dirname(os.path.abspath(path)) for path in request.paths[:5] if path != "-"]
-        folders = ["/dev/shm", job.folder, job.environment.get("TMPDIR", "/tmp"), job.environment.get("HOME", "/"), *named]
+        folders = [
+            "/dev/shm",
+            job.folder,
+            job.environment.get("TMPDIR", "/tmp"),
+            job.environment.get("HOME", "/"),
+            *named,
+        ]
         return [records(probe.name, _disks(folders))]
 
     return [
-        Probe("system/resources.jsonl", gather=resources, reads="OS, kernel, CPUs, memory, limits, cgroup and instance type"),
+        Probe(
+            "system/resources.jsonl",
+            gather=resources,
+            reads="OS, kernel, CPUs, memory, limits, cgroup and instance type",
+        ),
         Probe("system/disks.jsonl", gather=disks, reads="free space of /dev/shm, the job's folder, TMPDIR and HOME"),
         Probe("system/lspci.txt", ["lspci"]),
         Probe("system/modules.txt", ["lsmod"]),
         Probe("system/dkms.txt", ["dkms", "status"]),
-        Probe("system/driver-packages.txt", gather=_driver_packages, reads="the driver packages that dpkg-query or rpm lists"),
+        Probe(
+            "system/driver-packages.txt",
+            gather=_driver_packages,
+            reads="the driver packages that dpkg-query or rpm lists",
+        ),
         Probe("system/driver-libraries.txt", gather=_libraries, reads=f"the names of {', '.join(_LIBRARIES)}"),
-        Probe("network/interfaces.jsonl", gather=lambda probe, _: [records(probe.name, _interfaces())], reads=f"interfaces and {_PORTS}"),
+        Probe(
+            "network/interfaces.jsonl",
+            gather=lambda probe, _: [records(probe.name, _interfaces())],
+            reads=f"interfaces and {_PORTS}",
+        ),
         Probe("network/routes.txt", ["ip", "route"]),
         files_probe("network/infiniband-counters.txt", *(f"{_PORTS}/counters/{name}" for name in _COUNTERS)),
     ]
@@ -65,7 +89,9 @@ def _resources(pid: int | None) -> Iterator[Row]:
         "memory": f"{memory.total / 2**30:.0f} GiB",
         "instance type": read_small("/sys/class/dmi/id/product_name"),
     }
-    yield from ({"record": "version", "what": what, "version": version} for what, version in versions.items() if version)
+    yield from (
+        {"record": "version", "what": what, "version": version} for what, version in versions.items() if version
+    )
     yield {"record": "memory", "total": memory.total, "available": memory.available, "swap_used": swap.used}
     yield {"record": "cgroup", **cgroup.memory_state(pid)}
     for name, constant in _LIMITS.items():
@@ -82,20 +108,31 @@ def _disks(folders: list[str]) -> Iterator[Row]:
             if device not in seen and usage.f_blocks and not usage.f_flag & os.ST_RDONLY:
                 seen.add(device)
                 sizes = {"total": usage.f_blocks * usage.f_frsize, "free": usage.f_bavail * usage.f_frsize}
-                yield {"record": "disk", "path": folder, **sizes, "inodes_free": usage.f_favail if usage.f_files else None}
+                yield {
+                    "record": "disk",
+                    "path": folder,
+                    **sizes,
+                    "inodes_free": usage.f_favail if usage.f_files else None,
+                }
 
 
 def _driver_packages(probe: Probe, deadline: float) -> Iterator[Source]:
-    source = run_command(probe.name, ["dpkg-query", "-W", "-f", "${db:Status-Abbrev} ${Package} ${Version}\n"], deadline)
+    source = run_command(
+        probe.name, ["dpkg-query", "-W", "-f", "${db:Status-Abbrev} ${Package} ${Version}\n"], deadline
+    )
     if source.artifact.status == "missing":
         source = run_command(probe.name, ["rpm", "-qa"], deadline)
-    rows = [row for row in content(source).splitlines(True) if re.search(_DRIVER_PACKAGE, row) and not row.startswith("rc ")]
+    rows = [
+        row for row in content(source).splitlines(True) if re.search(_DRIVER_PACKAGE, row) and not row.startswith("rc ")
+    ]
     artifact = dataclasses.replace(source.artifact, argv=None)
     yield holding(artifact, "".join(rows).encode()) if source.chunks else Source(artifact)
 
 
 def _libraries(probe: Probe, _deadline: float) -> Iterator[Source]:
-    paths = [path for folder in _LIBRARY_FOLDERS for name in _LIBRARIES for path in sorted(glob.glob(f"{folder}/{name}.*.*"))]
+    paths = [
+        path for folder in _LIBRARY_FOLDERS for name in _LIBRARIES for path in sorted(glob.glob(f"{folder}/{name}.*.*"))
+    ]
     yield holding(artifact_for(probe.name), "".join(f"{path}\n" for path in paths).encode())
 
 

@@ -23,7 +23,9 @@ def find_python(request: Request, job: Job) -> str | None:
 
     def located(name: str) -> str | None:
         # Not resolved: a venv's python is a link to one that does not know the venv.
-        path = shutil.which(os.path.join(job.folder, os.path.expanduser(name)) if "/" in name else name, path=environment.get("PATH"))
+        path = shutil.which(
+            os.path.join(job.folder, os.path.expanduser(name)) if "/" in name else name, path=environment.get("PATH")
+        )
         return os.path.abspath(path) if path else None
 
     if request.python:
@@ -34,12 +36,16 @@ def find_python(request: Request, job: Job) -> str | None:
         name = os.path.basename(word)
         if re.fullmatch(_PYTHON, name) and (path := located(word)):
             return path
-        if (name in ("torchrun", "deepspeed", "accelerate", "horovodrun", "vllm", "ray") or word.startswith("./")) and (path := located(word)):
+        if (name in ("torchrun", "deepspeed", "accelerate", "horovodrun", "vllm", "ray") or word.startswith("./")) and (
+            path := located(word)
+        ):
             interpreter = _shebang(path)
             if interpreter and (path := located(interpreter)):
                 return path
     prefixes = [environment[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if environment.get(name)]
-    return next(filter(None, map(located, [*(f"{prefix}/bin/python" for prefix in prefixes), "python", "python3"])), None)
+    return next(
+        filter(None, map(located, [*(f"{prefix}/bin/python" for prefix in prefixes), "python", "python3"])), None
+    )
 
 
 def _shebang(script: str) -> str | None:
@@ -55,7 +61,9 @@ def _shebang(script: str) -> str | None:
 def probes(request: Request, job: Job) -> list[Probe]:
     python = find_python(request, job)
     if python is None:
-        absent = Source(artifact_for("python/pip-freeze.txt", "missing", "no Python was found; name the job's with --python"))
+        absent = Source(
+            artifact_for("python/pip-freeze.txt", "missing", "no Python was found; name the job's with --python")
+        )
         return [Probe(absent.artifact.name, gather=lambda *_: [absent], reads="nothing: no Python was found")]
     environment = {**job.environment, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -72,6 +80,11 @@ def probes(request: Request, job: Job) -> list[Probe]:
         yield source._replace(artifact=dataclasses.replace(source.artifact, argv=None, path=python))
 
     return [
-        Probe("python/pip-freeze.txt", [python, "-m", "pip", "freeze"], freeze, "the package metadata, where pip is absent"),
+        Probe(
+            "python/pip-freeze.txt",
+            [python, "-m", "pip", "freeze"],
+            freeze,
+            "the package metadata, where pip is absent",
+        ),
         Probe("python/build.jsonl", [python, _INSPECTOR, "build"], build),
     ]

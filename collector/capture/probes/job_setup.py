@@ -55,7 +55,9 @@ def scheduler_probes(job_id: str) -> list[Probe]:
 
 def probes(request: Request, job: Job) -> list[Probe]:
     def environment(_probe: Probe, _deadline: float) -> list[Source]:
-        return [source for source in job.recording if source.artifact.kind == "env"] or environment_sources(job.environment)
+        return [source for source in job.recording if source.artifact.kind == "env"] or environment_sources(
+            job.environment
+        )
 
     def command(probe: Probe, _deadline: float) -> Iterator[Source]:
         if job.run.command:
@@ -76,16 +78,46 @@ def probes(request: Request, job: Job) -> list[Probe]:
         images = re.findall(r'(?m)^image="(.+)"', read_small(marks["podman"]))
         images += [job.environment[name] for name in _IMAGE_VARIABLES if name in job.environment]
         rows: list[dict[str, object]] = [{"record": "container", "engine": engine}] if engine else []
-        yield records(probe.name, rows + [{"record": "version", "what": "image", "version": image} for image in images[:1]])
+        yield records(
+            probe.name, rows + [{"record": "version", "what": "image", "version": image} for image in images[:1]]
+        )
 
     # A repository's own configuration could otherwise make git run a program.
-    describe = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", job.folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    describe = [
+        "git",
+        "--no-optional-locks",
+        "-c",
+        "core.fsmonitor=false",
+        "-C",
+        job.folder,
+        "describe",
+        "--always",
+        "--dirty",
+        "--abbrev=40",
+        "--exclude=*",
+    ]
     job_id = job.run.job_id
     return [
-        Probe("env/env.txt", gather=environment, reads="the ML, launcher and loader variables, and the names of all others"),
-        Probe("command/command.txt", gather=command, reads="--command, the process, or the last launch line of the shell history"),
+        Probe(
+            "env/env.txt",
+            gather=environment,
+            reads="the ML, launcher and loader variables, and the names of all others",
+        ),
+        Probe(
+            "command/command.txt",
+            gather=command,
+            reads="--command, the process, or the last launch line of the shell history",
+        ),
         Probe("command/git.txt", describe, git),
-        Probe("container/inside.jsonl", gather=container, reads=" ".join(["/.dockerenv /run/.containerenv", *_IMAGE_VARIABLES])),
-        *([Probe("container/inspect.txt", ["docker", "inspect", "--format", _INSPECT_FORMAT, request.container])] if request.container else []),
+        Probe(
+            "container/inside.jsonl",
+            gather=container,
+            reads=" ".join(["/.dockerenv /run/.containerenv", *_IMAGE_VARIABLES]),
+        ),
+        *(
+            [Probe("container/inspect.txt", ["docker", "inspect", "--format", _INSPECT_FORMAT, request.container])]
+            if request.container
+            else []
+        ),
         *(scheduler_probes(job_id) if job_id else []),
     ]

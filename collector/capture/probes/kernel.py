@@ -34,7 +34,11 @@ def probes(request: Request) -> list[Probe]:
                     return
 
     def previous_boot(probe: Probe, deadline: float) -> Iterator[Source]:
-        yield _journal(probe.name, probe.argv[len(_JOURNAL) :], deadline)
+        source = _journal(probe.name, probe.argv[len(_JOURNAL) :], deadline)
+        if re.search(r"(?i)no such boot|no persistent journal|boot.*not available", source.artifact.stderr):
+            absent = "a journal of the previous boot does not exist here"
+            source = Source(dataclasses.replace(source.artifact, status="missing", detail=absent, stderr=""))
+        yield source
 
     return [
         Probe("kernel/dmesg.txt", ["dmesg"], this_boot, "/dev/kmsg, the journal or /var/log/kern.log, if that fails"),
@@ -45,7 +49,9 @@ def probes(request: Request) -> list[Probe]:
 def _journal(name: str, arguments: Sequence[str], deadline: float) -> Source:
     source = run_command(name, [*_JOURNAL, *arguments], deadline)
     if source.artifact.status == "ok" and not source.artifact.size:  # it shows nothing to those who may not see it
-        return Source(dataclasses.replace(source.artifact, status="missing", detail="the journal shows no kernel lines"))
+        return Source(
+            dataclasses.replace(source.artifact, status="missing", detail="the journal shows no kernel lines")
+        )
     return source
 
 
@@ -63,7 +69,11 @@ def _kmsg() -> Source:
                 data += record
     except OSError as error:
         return Source(artifact_for(name, status_of(error), describe(error)))
-    return holding(artifact_for(name), bytes(data)) if data else Source(artifact_for(name, "missing", "/dev/kmsg is empty"))
+    return (
+        holding(artifact_for(name), bytes(data))
+        if data
+        else Source(artifact_for(name, "missing", "/dev/kmsg is empty"))
+    )
 
 
 def _kern_log() -> Source:

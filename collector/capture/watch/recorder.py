@@ -60,11 +60,19 @@ class Recorder:
 
     def _describe(self) -> None:
         command = self._redactor.text(shlex.join(self._watch.argv))
-        about = {"command": command, "start": self._start, "folder": os.getcwd(), "host": own_host_name(), "python": self._python}
+        about = {
+            "command": command,
+            "start": self._start,
+            "folder": os.getcwd(),
+            "host": own_host_name(),
+            "python": self._python,
+        }
         self._spool.write("about.json", json.dumps(about).encode(), os.O_TRUNC)
 
     def _save(self, sources: Sequence[Source]) -> None:
-        self._spool.save([(s.artifact, self._redactor.text(content(s)).encode() if s.chunks else None) for s in sources])
+        self._spool.save(
+            [(s.artifact, self._redactor.text(content(s)).encode() if s.chunks else None) for s in sources]
+        )
 
     def _on_termination(self, *_: object) -> None:
         self._terminated_at = self._terminated_at or time.monotonic()
@@ -86,7 +94,9 @@ class Recorder:
         if now >= self._next_sample:
             self._sample()
             cost = time.monotonic() - now
-            self._next_sample = now + max(min(_SLOWEST, max(_FASTEST, (time.time() - self._start) / 15)), min(_SLOWEST, 20 * cost))
+            self._next_sample = now + max(
+                min(_SLOWEST, max(_FASTEST, (time.time() - self._start) / 15)), min(_SLOWEST, 20 * cost)
+            )
         if self._terminated_at and now - self._terminated_at > _TERM_GRACE:
             self._terminated_at = float("inf")
             self._spool.note("run.jsonl", [{"record": "end", "received": "SIGTERM"}])
@@ -120,7 +130,9 @@ class Recorder:
         self._save(stacks.sources)
         self._spool.note("hang.jsonl", [{"record": "hang", "seconds_without_output": round(quiet), "is_still": True}])
         action = "ending it" if self._watch.kill_on_hang else "leaving it running"
-        print(f"trainwreck: no output for {quiet:.0f} s, and the job stands still; {action}", file=sys.stderr, flush=True)
+        print(
+            f"trainwreck: no output for {quiet:.0f} s, and the job stands still; {action}", file=sys.stderr, flush=True
+        )
         if self._watch.kill_on_hang:
             self._spool.write("killed", b"")
             self._kill_job()
@@ -134,10 +146,16 @@ class Recorder:
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(number)
             deadline = time.monotonic() + _KILL_GRACE
-            while number == signal.SIGTERM and time.monotonic() < deadline and job_members(process.pid for process in processes):
+            while (
+                number == signal.SIGTERM
+                and time.monotonic() < deadline
+                and job_members(process.pid for process in processes)
+            ):
                 time.sleep(0.1)
 
     def _write_bundle(self) -> None:
         from collector.capture.watch.wrapup import write_bundle
 
-        write_bundle(self._watch, self._spool, self._environment, Run(start=self._start), in_a_hurry=bool(self._terminated_at))
+        write_bundle(
+            self._watch, self._spool, self._environment, Run(start=self._start), in_a_hurry=bool(self._terminated_at)
+        )

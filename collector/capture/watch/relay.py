@@ -14,7 +14,16 @@ import time
 from collections.abc import Mapping, Sequence
 from types import FrameType
 
-FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU)
+FORWARDED = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGXCPU,
+)
 _BACKLOG = 16_000_000
 _LONGEST_HELD = 65_536
 _TAIL = 200_000
@@ -103,7 +112,9 @@ class Relay:
         for number in self._handled:
             signal.signal(number, lambda number, _: self._early.append(number))
         try:
-            self.job = subprocess.Popen(argv, stdout=channels[1][1], stderr=channels[1 if is_merged else 2][1], env=environment, close_fds=False)
+            self.job = subprocess.Popen(
+                argv, stdout=channels[1][1], stderr=channels[1 if is_merged else 2][1], env=environment, close_fds=False
+            )
         finally:
             for _, theirs in channels.values():
                 os.close(theirs)
@@ -123,7 +134,12 @@ class Relay:
     def _renew_witness(self) -> None:
         """A process that dies of any signal sent to the whole group or Slurm step, which the job has then had too."""
         with contextlib.suppress(OSError):
-            self._witness = subprocess.Popen(["/bin/sh", "-c", "ulimit -c 0; read _"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            self._witness = subprocess.Popen(
+                ["/bin/sh", "-c", "ulimit -c 0; read _"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
 
     def _forward(self, number: int, _frame: FrameType | None) -> None:
         self.received = [*self.received[-20:], (number, time.monotonic())]

@@ -39,7 +39,9 @@ def _in_child(task: str, work: Callable[[], None], is_interruptible: bool = Fals
     status = 1
     try:
         for number in FORWARDED:
-            signal.signal(number, signal.default_int_handler if is_interruptible and number == signal.SIGINT else lambda *_: None)
+            signal.signal(
+                number, signal.default_int_handler if is_interruptible and number == signal.SIGINT else lambda *_: None
+            )
         work()
         status = 0
     except BaseException as error:
@@ -77,7 +79,9 @@ def run(watch: Watch) -> int:
     try:
         relay = Relay(watch.argv, environment)
     except OSError as error:
-        _warn(f"cannot run {watch.argv[0]}: {'command not found' if isinstance(error, FileNotFoundError) else error.strerror}")
+        _warn(
+            f"cannot run {watch.argv[0]}: {'command not found' if isinstance(error, FileNotFoundError) else error.strerror}"
+        )
         if spool:
             spool.remove()
         return 127 if isinstance(error, FileNotFoundError) else 126
@@ -85,13 +89,17 @@ def run(watch: Watch) -> int:
     relay.start()
     status = relay.wait()
     try:
-        _conclude(watch, relay, recorder, spool, environment, Run(start=start, end=time.time(), exit_status=status), marks)
+        _conclude(
+            watch, relay, recorder, spool, environment, Run(start=start, end=time.time(), exit_status=status), marks
+        )
     except Exception as error:
         _warn(f"cannot collect: {describe(error)}")
     return status
 
 
-def _start_recorder(watch: Watch, relay: Relay, spool: Spool | None, environment: Mapping[str, str], start: float) -> int | None:
+def _start_recorder(
+    watch: Watch, relay: Relay, spool: Spool | None, environment: Mapping[str, str], start: float
+) -> int | None:
     if spool is None:
         return None
     theirs, ours = os.pipe()
@@ -132,8 +140,17 @@ def _conclude(
     is_wanted = job.exit_status != 0 or was_killed or watch.output is not None
     has_interim_bundle = bool(spool and ((spool.folder / "hang.jsonl").exists() or (spool.folder / "bundle").exists()))
     is_recorded = _has_succeeded(recorder, _RECORDER_GRACE if is_wanted or has_interim_bundle else 0)
-    received = [signal.Signals(number).name for number, at in relay.received if number in _ENDING and time.monotonic() - at < 600]
-    end = {"record": "end", "time": job.end, "exit_status": job.exit_status, "oom_kills": cgroup.memory_state()["oom_kills"]}
+    received = [
+        signal.Signals(number).name
+        for number, at in relay.received
+        if number in _ENDING and time.monotonic() - at < 600
+    ]
+    end = {
+        "record": "end",
+        "time": job.end,
+        "exit_status": job.exit_status,
+        "oom_kills": cgroup.memory_state()["oom_kills"],
+    }
     end |= {"received": received[-1] if received and job.exit_status else None, "killed_on_hang": was_killed}
 
     def collect() -> None:
@@ -154,7 +171,9 @@ def _conclude(
             extra.append(holding(Artifact("run/output.log", LOGS, detail=detail), bytes(relay.copier.tail)))
         write_bundle(watch, spool, environment, job, "SIGTERM" in received, extra)
 
-    is_done = not (is_wanted or has_interim_bundle) or _has_succeeded(_in_child("collect", collect, is_interruptible=True))
+    is_done = not (is_wanted or has_interim_bundle) or _has_succeeded(
+        _in_child("collect", collect, is_interruptible=True)
+    )
     if spool and is_done:
         spool.remove()
     elif spool:

@@ -47,7 +47,12 @@ def with_debugging(environment: Mapping[str, str], folder: Path | None) -> dict[
 
 def task_suffix(environment: Mapping[str, str]) -> str:
     """What tells this `run` from the others that a launcher started with the same arguments."""
-    for rank, size in (("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE"), ("PMIX_RANK", "")):
+    for rank, size in (
+        ("RANK", "WORLD_SIZE"),
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("PMIX_RANK", ""),
+    ):
         if environment.get(rank, "").isdigit() and environment.get(size) != "1":
             return f"-rank{environment[rank]}"
     tasks = environment.get("SLURM_STEP_NUM_TASKS") or environment.get("SLURM_NTASKS")

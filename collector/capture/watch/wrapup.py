@@ -32,14 +32,25 @@ def write_bundle(
     request = watch.request
     request = request._replace(timeout=min(request.timeout, _HURRIED_TIMEOUT)) if in_a_hurry else request
     replaced = {source.artifact.name for source in extra}
-    recording = [*(source for source in (spool.sources() if spool else ()) if source.artifact.name not in replaced), *extra]
+    recording = [
+        *(source for source in (spool.sources() if spool else ()) if source.artifact.name not in replaced),
+        *extra,
+    ]
     recording = [source for source in recording if source.artifact.kind in (*request.groups, "run", "stacks")]
-    learned = {name: "trainwreck run" for name in ("command", "start", "end", "exit_status") if name == "command" or getattr(run, name) is not None}
-    run = run._replace(command=request.command or shlex.join(watch.argv), job_id=environment.get("SLURM_JOB_ID"), learned_from=learned)
+    learned = {
+        name: "trainwreck run"
+        for name in ("command", "start", "end", "exit_status")
+        if name == "command" or getattr(run, name) is not None
+    }
+    run = run._replace(
+        command=request.command or shlex.join(watch.argv), job_id=environment.get("SLURM_JOB_ID"), learned_from=learned
+    )
     job = Job(environment, os.getcwd(), run, spool.about().get("python") if spool else None, recording)
     path = earlier = earlier_bundle(spool)
     if path is None:
-        path = destination.bundle_path(watch.output, task_suffix(environment) if watch.output else f"-{os.getppid()}{task_suffix(environment)}")
+        path = destination.bundle_path(
+            watch.output, task_suffix(environment) if watch.output else f"-{os.getppid()}{task_suffix(environment)}"
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
         path = path if watch.force else destination.free_name(path)
     files = log_sources(request, job, may_search=True)
