@@ -1,3 +1,3 @@
 from collector.cli import main
 
-main(prog_name="trainwreck")
+main()

@@ -11,11 +11,14 @@ from collector.analysis.parsers.stamps import ZONE_DOUBT, seconds_between
 from collector.analysis.records import Event, When
 from collector.analysis.rulebook import compiled, conclusion
 
-_JOB_PROGRAM = r"(?i)python|pt_|torch|ray|vllm|sglang|deepspeed|accelerate|train|jupyter|ipykernel|unknown|cuda|nccl|mpi|worker|main"
+_JOB_PROGRAM = (
+    r"(?i)python|pt_|torch|ray|vllm|sglang|deepspeed|accelerate|train|jupyter|ipykernel|unknown|cuda|nccl|mpi"
+    r"|worker|main"
+)
 _CONTAINER_PIDS = 3000  # a job whose pids are below this probably has a pid namespace of its own
 _LONG_BEFORE = 6 * 3600
 _LONG_AGO = 3 * 86400
-_NEAR_THE_END = 60  # lines
+_NEAR_THE_END, _MUCH_OUTPUT = 60, 300  # lines
 
 
 def sort_out(case: Case, events: Sequence[Event]) -> tuple[list[Event], list[tuple[Event, str]]]:
@@ -99,7 +102,19 @@ class _Judge:
             return None
         if event.has("kernel"):
             return self._foreign(event) or self._stale(event)
+        if old := self._old_file(event):
+            return old
         return None if event.rule.category == "slow" else self._earlier_attempt(event) or self._survived(event)
+
+    def _old_file(self, event: Event) -> str | None:
+        """Habana's logs pile up from run to run, and their lines have no date."""
+        reading = self._case.readings[event.source]
+        modified, host = reading.artifact.modified, reading.host
+        if is_job_log(reading) or not (modified and host and host.clock):
+            return None
+        written = self._last_written.get(host.name)
+        age, limit = (written - modified, _LONG_BEFORE) if written else (host.clock.wall_time - modified, _LONG_AGO)
+        return f"stale: its file was last written {_span(age)} earlier" if age > limit else None
 
     def _job_processes(self, event: Event) -> list[Process]:
         if event.who.host is None:
@@ -205,9 +220,9 @@ class _Judge:
         last_word = any(fact.evidence.line > self._last_failure.get(index, 0) for index, fact in self._finishes.items())
         return statuses == {0} or (not statuses and last_word and not self._job_has_fatal_error())
 
-    def _job_has_fatal_error(self) -> bool:
+    def _job_has_fatal_error(self, caught: bool = True) -> bool:
         return any(
-            event.has("fatal") or event.is_traced
+            event.has("fatal") or (event.is_traced and (caught or not event.is_caught))
             for reading in self._logs
             for event in reading.events
             if not event.went_on
@@ -225,7 +240,7 @@ class _Judge:
                 is_rotated = match[2] or match[3]
                 if (is_rotated and not match[2]) or (not is_rotated and reading.shows_progress):
                     series[host, match[1]].append((-int(is_rotated or 0), index))
-        newer = {}
+        newer: dict[int, str] = {}
         for members in series.values():
             last, newest = max(members)
             if last >= 0:
@@ -246,12 +261,27 @@ class _Judge:
     def _survived(self, event: Event) -> str | None:
         if event.went_on:
             last = event.progress[-1]
-            return f"recovered: {'its rank' if event.went_on == 'rank' else 'the job'} went on at {last.artifact}:{last.line}"
+            return (
+                f"recovered: {'its rank' if event.went_on == 'rank' else 'the job'} went on at "
+                f"{last.artifact}:{last.line}"
+            )
         if event.has("fatal") or (event.is_traced and not event.is_caught):
             return None
         finish = self._finishes.get(event.source)
         if (finish and finish.evidence.line > event.last_line) or self._has_succeeded():
             return "recovered: the job finished all the same"
+        if finish and not event.is_raised and not self._job_has_fatal_error():
+            return (
+                "it came during shutdown, after the job had finished at "
+                f"{finish.evidence.artifact}:{finish.evidence.line}"
+            )
+        lines_after = self._case.readings[event.source].line_count - self._last_failure.get(event.source, 0)
+        if (
+            event.rule.id == "python.exception"
+            and lines_after > _MUCH_OUTPUT
+            and not self._job_has_fatal_error(caught=False)
+        ):
+            return f"recovered: it was handled, and {lines_after:,} more lines follow"
         return None
 
 

@@ -14,6 +14,8 @@ from collector.model import LOGS, SHARED_LOGS, Host
 
 _Item = TypeVar("_Item", Event, Fact)
 _Value = TypeVar("_Value")
+_DESCRIPTIVE_GROUPS = ("python", "env", "command", "system", "network", "stacks")
+_TOOL_GROUPS = ("nvidia", "gaudi", "amd")
 _PROCESS_FACTS = ("launcher-rank", "probe.process", "rank-process", "nccl-init", "device-user")
 
 
@@ -68,7 +70,7 @@ def build_case(readings: Sequence[Reading]) -> Case:
         host = place if is_local or is_recorded else None
         clock = reading.host.clock if reading.host and not is_job_log(reading) else None
         has_launcher = any(fact.name in ("launcher-rank", "launch") for fact in reading.facts)
-        for event in reading.events:
+        for event in _telling_events(reading):
             event = event._replace(when=anchored(event.when, clock)) if clock else event
             events.append(_placed(event, index, place, host, has_launcher, is_probe=not is_job_log(reading)))
         for fact in reading.facts:
@@ -85,8 +87,31 @@ def build_case(readings: Sequence[Reading]) -> Case:
     )
 
 
+def _telling_events(reading: Reading) -> Sequence[Event]:
+    """A probe's own error, such as a traceback from pip, is a gap and not the job's failure."""
+    kind = reading.artifact.kind
+    if kind in _DESCRIPTIVE_GROUPS:
+        return [event for event in reading.events if event.has("state")]
+    if kind == "kernel":
+        return [event for event in reading.events if event.has("kernel")] + [
+            event._replace(rule=event.rule._replace(traits=(*event.rule.traits, "kernel")))
+            for event in reading.events
+            if event.rule.is_local and not event.has("kernel")
+        ]
+    if reading.artifact.argv and kind in _TOOL_GROUPS:
+        return [
+            event._replace(rule=event.rule._replace(traits=(*event.rule.traits, "state")))
+            for event in reading.events
+            if event.is_about_machine
+            or event.has("lasting")
+            or event.rule.is_local
+            or event.rule.category == "device-unavailable"
+        ]
+    return reading.events
+
+
 def _is_of_one_host(reading: Reading) -> bool:
-    speakers = [item.who for item in (*reading.events, *reading.facts)]
+    speakers = [event.who for event in reading.events] + [fact.who for fact in reading.facts]
     return reading.artifact.kind != SHARED_LOGS and len({who.host for who in speakers} - {None}) < 2
 
 

@@ -72,7 +72,7 @@ def diagnose(readings: Sequence[Reading]) -> Diagnosis:
         if not group.has("weak")
     ]
     set_aside = _set_aside(aside)
-    notices = []
+    notices: list[tuple[Group, Finding]] = []
     told = {found.rule for _, found in effects} | ({root.rule} if root else set())
     for group in ranking.unrelated:
         is_failure = group.rule.role == "cause" and not (group.has("weak") or group.has("soft") or group.has("state"))

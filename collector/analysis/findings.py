@@ -68,7 +68,10 @@ def root_finding(case: Case, ranking: Ranking, groups: Sequence[Group]) -> Findi
     if found.confidence == "undetermined":
         return found._replace(reason=f"{_NOT_CAPTURED} {found.reason}".strip(), advice=(*found.advice, _COLLECT_NEXT))
     if witnesses and not root.has("vague"):
-        reason = f"{root.first.evidence[0].artifact} and {witnesses[0].first.evidence[0].artifact} name the same process or device."
+        reason = (
+            f"{root.first.evidence[0].artifact} and {witnesses[0].first.evidence[0].artifact} name the same "
+            "process or device."
+        )
         return found._replace(confidence="confirmed", reason=reason)
     return found
 

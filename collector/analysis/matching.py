@@ -13,6 +13,7 @@ from collector.analysis.rulebook import FactRule, compiled, looked_up, named_fie
 from collector.model import CATEGORIES
 
 _ROLES = ("cause", "symptom", "teardown", "notice")
+_KERNEL_LINE = r"\[ *\d+\.\d{6}\] (?!\[)| kernel: |^\d+,\d+,\d+,-"
 
 Following = Callable[[int], list[str]]
 """Gives the bodies of the next so many lines."""
@@ -52,6 +53,9 @@ def _hit(rule: Rule, line: Line, raised: Raised | None, following: Following) ->
     fields = named_fields(match)
     if rule.table:
         rule = looked_up(rule, fields)
+    if not {"kernel", "state"} & set(rule.traits) and compiled(_KERNEL_LINE).search(before[:120]):
+        # In the kernel's log, a phrase that a job might print is about anything on the machine.
+        rule = rule._replace(traits=(*rule.traits, "kernel") if rule.is_local else ("kernel", "weak"))
     is_exempt = raised or rule.is_local or rule.category == "slow" or {"warning", "soft", "kernel"} & set(rule.traits)
     if not is_exempt and is_warning(before):
         rule = rule._replace(traits=(*rule.traits, "weak", "soft"))
@@ -64,4 +68,5 @@ def _precedence(hit: Hit) -> tuple[int, ...]:
     layer = CATEGORIES.index(rule.category) if rule.category in CATEGORIES else -1
     doubts = ("vague" in rule.traits) + 2 * ("weak" in rule.traits or "soft" in rule.traits)
     is_harmless = rule.id.startswith("harmless.")
-    return not rule.is_local, not is_harmless, not rule.frames, doubts > 1, _ROLES.index(rule.role), doubts, layer
+    is_narrow = bool(rule.frames or rule.table)
+    return not rule.is_local, not is_harmless, not is_narrow, doubts > 1, _ROLES.index(rule.role), doubts, layer

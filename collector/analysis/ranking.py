@@ -109,6 +109,8 @@ def _is_decisive(earlier: Group, later: Group) -> bool:
     """Whether coming first settles it. A vague error on the same rank may be the first face of the later one."""
     if earlier.first.is_about_machine or later.has("late") or not is_firm(earlier) or earlier.first.progress:
         return False
+    if earlier.first.is_caught and later.is_traced and not later.first.is_caught:
+        return False
     is_other_rank = bool(earlier.ranks and later.ranks) and earlier.ranks.isdisjoint(later.ranks)
     return not earlier.has("vague") or (is_other_rank and earlier.is_traced and not earlier.first.is_caught)
 

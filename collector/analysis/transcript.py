@@ -19,6 +19,7 @@ _MOST_EXTENTS = 200_000
 _MOST_CONTEXTS = 60
 _SECTION_REACH = 2500
 _LONGEST_TRACEBACK = 120
+_ON_RANK = r"(?:\bon rank|[ :]Rank) (\d{1,6})(?:[ ,:](?!and|to)|$)"
 _INSTALLED = r"(?:site|dist)-packages|/lib/python|<frozen|\\[Ll]ib\\"
 
 
@@ -42,7 +43,8 @@ class Transcript:
         self._fact_counts: Counter[str] = Counter()
         self._contexts: Counter[str] = Counter()
         self._attempt = 0
-        self._has_ended = False
+        self._has_ended = self._has_raised = False  # in this attempt
+        self._banners: set[str] = set()
 
     def read(self, line: Line, owners: Iterable[int], around: Surroundings, stands_for: int = 1) -> int:
         """Returns how many of the next lines must be read too."""
@@ -69,14 +71,16 @@ class Transcript:
     def _read_fact(self, rule: FactRule, line: Line, following: Following) -> None:
         if not (match := search(rule, line, following)):
             return
-        if rule.name == "restart" or (rule.name == "launch" and self._has_ended):
-            self._attempt, self._has_ended = self._attempt + 1, False
+        is_relaunch = rule.name == "launch" and (self._has_ended or (self._has_raised and match[0] in self._banners))
+        self._banners |= {match[0]} if rule.name == "launch" else set()
+        if rule.name == "restart" or is_relaunch:
+            self._attempt, self._has_ended, self._has_raised = self._attempt + 1, False, False
             rule = rule._replace(name="restart")
         fields = named_fields(match)
         who, device = self._subject(fields, line, in_section=not rule.opens_section)
         fact = Fact(rule.name, fields, Evidence(self._artifact, line.number, line.text, match[0][:100]), who, device)
         self._section = fact if rule.opens_section else self._section
-        key = (rule.name, who, device, self._attempt, *fields.values())
+        key = (rule.name, who, device, self._attempt, match[0] if rule.name == "launch" else "", *fields.values())
         if key in self.facts or self._fact_counts[rule.name] < rule.most:
             self._fact_counts[rule.name] += self.facts.pop(key, None) is None
             self.facts[key] = fact
@@ -106,6 +110,8 @@ class Transcript:
         who, device = self._subject(fields, line, in_section="state" in rule.traits)
         if raised and raised.local_rank is not None and who.local_rank is None:
             who = who._replace(local_rank=raised.local_rank)
+        if who.rank is None and "remote" not in rule.traits and (named := compiled(_ON_RANK).search(line.text)):
+            who = who._replace(rank=int(named[1]))
         event = Event(
             rule,
             filled(rule.title, fields),
@@ -130,6 +136,7 @@ class Transcript:
             )
             self.extents[line.number] = (first, line.number + hit.extra_lines)
         self._has_ended |= event.has("fatal") and event.has("late")
+        self._has_raised |= event.is_traced and not event.is_caught
         if previous_key and previous and previous.rule.id == rule.id == "python.exception":
             self.ledger.extend(previous_key, event, goes_first=": Caught " in previous.title)
             return

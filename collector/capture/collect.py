@@ -88,7 +88,8 @@ def gather(
     def on_done(name: str) -> None:
         pending.discard(name)
         watcher.step(
-            f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for {min(pending.copy(), default='nothing')}"
+            f"Probing: {len(probes) - len(pending)} of {len(probes)}, waiting for "
+            f"{min(pending.copy(), default='nothing')}"
         )
 
     sources = [*(source for source in job.recording if source.artifact.kind != "env"), *files]

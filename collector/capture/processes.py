@@ -10,7 +10,10 @@ from typing import NamedTuple
 import psutil
 
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "HOROVOD_RANK", "SLURM_PROCID")
-_LAUNCHER = r"(?:^|/| )(?:torchrun|deepspeed|accelerate|mpirun|mpiexec|orted|prted|srun|horovodrun|trainwreck)(?: |$)|torch\.distributed\.(?:run|launch)|deepspeed\.launcher"
+_LAUNCHER = (
+    r"(?:^|/| )(?:torchrun|deepspeed|accelerate|mpirun|mpiexec|orted|prted|srun|horovodrun|trainwreck)(?: |$)"
+    r"|torch\.distributed\.(?:run|launch)|deepspeed\.launcher"
+)
 _HELPER = r"resource_tracker|compile_worker|wandb|torch_shm_manager"
 
 

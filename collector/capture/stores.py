@@ -15,8 +15,10 @@ from collector.redact.known import secrets_in_environment, secrets_in_text
 from collector.redact.redactor import Redactor
 from collector.redact.values import looks_random, name_strength
 
-_STORES = """$NETRC ~/.netrc ~/_netrc ~/.config/wandb/credentials.json $WANDB_CREDENTIALS_FILE $HF_TOKEN_PATH $HF_HOME/token
-    $HF_HOME/stored_tokens $XDG_CACHE_HOME/huggingface/token ~/.cache/huggingface/token ~/.cache/huggingface/stored_tokens
+_STORES = """$NETRC ~/.netrc ~/_netrc ~/.config/wandb/credentials.json $WANDB_CREDENTIALS_FILE $HF_TOKEN_PATH
+    $HF_HOME/token
+    $HF_HOME/stored_tokens $XDG_CACHE_HOME/huggingface/token ~/.cache/huggingface/token
+    ~/.cache/huggingface/stored_tokens
     ~/.huggingface/token ~/.ngc/config $AWS_SHARED_CREDENTIALS_FILE ~/.aws/credentials ~/.kaggle/kaggle.json ~/.pypirc
     ~/.git-credentials ~/.docker/config.json ~/.databrickscfg ~/.comet.config ~/clearml.conf ~/.mlflow/credentials
     $GOOGLE_APPLICATION_CREDENTIALS ~/.config/gcloud/application_default_credentials.json ~/.config/gh/hosts.yml .env"""

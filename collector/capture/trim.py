@@ -37,7 +37,7 @@ def _affordable(ranges: Sequence[tuple[int, int]], lines: int) -> list[tuple[int
 
 
 class Trimmer:
-    """Yields about `budget` bytes of a text of `size` bytes. Lines are chosen after redaction, so no cut hides a secret."""
+    """Keeps about `budget` of `size` bytes. Lines are chosen after redaction, so that no cut hides a secret."""
 
     def __init__(self, reading: Reading, size: int, budget: int, book: Rulebook) -> None:
         self.omitted: list[tuple[int, int]] = []

@@ -68,7 +68,8 @@ def show(path: str, artifact: str | None, names: bool) -> None:
             bundle.check()
             records = bundle.records
             lines = [
-                f"{path}: {counted(len(records.hosts), 'host')}, collected {records.created} by trainwreck {records.tool_version}",
+                f"{path}: {counted(len(records.hosts), 'host')}, collected {records.created} by "
+                f"trainwreck {records.tool_version}",
                 records.label,
             ]
             lines += [
@@ -120,7 +121,8 @@ def verify(path: str) -> None:
                 f"{path} still holds secrets, at {', '.join(places)}; `trainwreck redact` removes them"
             )
         click.echo(
-            f"{path}: ok. The manifest is valid, {counted(len(bundle.names()), 'artifact')} match their hashes, and no secret was found."
+            f"{path}: ok. The manifest is valid, {counted(len(bundle.names()), 'artifact')} match their "
+            "hashes, and no secret was found."
         )
 
 

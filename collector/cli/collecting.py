@@ -64,9 +64,9 @@ Examples:
 def collect(
     paths: Sequence[str], more_paths: Sequence[str], hosts: str | None, slurm: str | None, **options: Any
 ) -> None:
-    """Gather the logs at PATH (- for standard input) and the machine's state, redact them, and write a bundle and a post.
+    """Gather the logs at PATH and the machine's state, redact them, and write a bundle and a post.
 
-    With no PATH, recent logs in this folder are taken.
+    PATH is a file, a folder, or - for standard input. With none, recent logs in this folder are taken.
     """
     if slurm and not re.fullmatch(r"\d+(?:[_+]\d+)?", slurm):
         if "." not in slurm and "/" not in slurm:

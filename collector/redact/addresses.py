@@ -9,10 +9,18 @@ from collector.redact.aliases import Aliases, is_alias
 from collector.redact.rules import RuleScanner, Span, compiled, load_rules, matches_near, value_span, words
 
 _PRIVATE = (b"10.", b"192.168.", b"169.254.", b"100.", b"172.")
-_ADDRESS_BEFORE = r"(?i)(?:addr\w{0,4}|\bips?|host\w{0,4}|peer|inet|via|src|dst|gateway|server|endpoint|dns|ssh)\W{1,8}\Z|[@\[]\Z|//\Z"
+_ADDRESS_BEFORE = (
+    r"(?i)(?:addr\w{0,4}|\bips?|host\w{0,4}|peer|inet|via|src|dst|gateway|server|endpoint|dns|ssh)\W{1,8}\Z"
+    r"|[@\[]\Z|//\Z"
+)
 _ADDRESS_AFTER = r":\d|<\d|/\d{1,2}(?!\S)|\]:| port "
-_PACKAGE = r"(?:nvidia|cuda|cudnn|cublas|cufft|curand|cusolver|cusparse|cutensor|nccl|tensorrt|opencv|habana|rocm|\blib[a-z]|types-|ninja|cmake)"
-_VERSION_BEFORE = rf"""(?i)(?:[=<>~!]=\ ?|(?:version|\bver|\brev|release|firmware|\bfw|bios|driver|\bv)[\w ()\[\]]{{0,12}}?[\s:=>"'.-]{{0,80}}|{_PACKAGE}[\w+.:-]{{0,40}}[\s"':=/(@|-]{{1,80}})\Z"""
+_PACKAGE = (
+    r"(?:nvidia|cuda|cudnn|cublas|cufft|curand|cusolver|cusparse|cutensor|nccl|tensorrt|opencv|habana|rocm"
+    r"|\blib[a-z]|types-|ninja|cmake)"
+)
+_VERSION_BEFORE = rf"""(?ix)(?: [=<>~!]=\ ?
+    | (?:version|\bver|\brev|release|firmware|\bfw|bios|driver|\bv) [\w ()\[\]]{{0,12}}? [\s:=>"'.-]{{0,80}}
+    | {_PACKAGE} [\w+.:-]{{0,40}} [\s"':=/(@|-]{{1,80}} )\Z"""
 _VERSION_NEARBY = (
     rf"(?i)version|firmware|\bfw|\bpip|install|upgrad|requirement|{_PACKAGE}|[a-z]-\Z|\A(?:\S+ +)?[a-z][\w.-]+ +\Z"
 )

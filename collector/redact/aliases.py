@@ -5,7 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 
-ALIAS = r"(?:user|host|domain|mac|email|uuid|serial)-[0-9a-f]{8}\b|ipv4-[0-9a-f]{6}-[0-9a-f]{2}\b|ipv6-[0-9a-f]{8}-[0-9a-f]{8}\b"
+ALIAS = (
+    r"(?:user|host|domain|mac|email|uuid|serial)-[0-9a-f]{8}\b|ipv4-[0-9a-f]{6}-[0-9a-f]{2}\b"
+    r"|ipv6-[0-9a-f]{8}-[0-9a-f]{8}\b"
+)
 _MOST_REMEMBERED = 200_000
 
 

@@ -17,7 +17,7 @@ FRAGMENT = 16
 
 
 def secrets_in_environment(environment: Mapping[str, str]) -> set[str]:
-    found = set()
+    found: set[str] = set()
     for name, value in environment.items():
         strength = name_strength(name)
         if strength and not is_path(value) and (strength != AMBIGUOUS or looks_random(value, 8)):

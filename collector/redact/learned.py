@@ -13,7 +13,10 @@ from collector.scan.scanner import Needle, Scanner
 _PIECE, _STRIDE = 12, 4  # any FRAGMENT characters in a row hold one whole piece
 _ALPHANUMERIC = frozenset(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 # A domain, as opposed to the extension of a file that is named after the host.
-_DOMAIN = r"(?:\.[A-Za-z][A-Za-z0-9-]{0,62}){1,6}\.(?:com|org|net|edu|gov|io|ai|cloud|(?!py|pt|sh|gz|xz|so|md)[a-z]{2})(?![\w-])"
+_DOMAIN = (
+    r"(?:\.[A-Za-z][A-Za-z0-9-]{0,62}){1,6}\.(?:com|org|net|edu|gov|io|ai|cloud|(?!py|pt|sh|gz|xz|so"
+    r"|md)[a-z]{2})(?![\w-])"
+)
 
 
 class Learned:

@@ -10,7 +10,10 @@ from collector.redact.aliases import ALIAS
 from collector.redact.rules import Rule, RuleScanner, compiled, load_rules, matches_near, value_span, words
 
 # What hardware and software are called: a host may be named so, but the word must survive elsewhere.
-_TECHNICAL = r"(?i)(?:[abhlvtkp]\d{1,3}s?|gaudi\d?|mi\d{3}x?|rtx-?\d{4}|(?:hl|accel|rank|cuda|eth|ib|tpc|mme|nic|fp|bf|int|float|sm_?|python|llama|gpt|resnet|layer|step|epoch)-?\d+|gpu\d)"
+_TECHNICAL = (
+    r"(?i)(?:[abhlvtkp]\d{1,3}s?|gaudi\d?|mi\d{3}x?|rtx-?\d{4}|(?:hl|accel|rank|cuda|eth|ib|tpc|mme|nic|fp|bf"
+    r"|int|float|sm_?|python|llama|gpt|resnet|layer|step|epoch)-?\d+|gpu\d)"
+)
 
 
 class Name(NamedTuple):

@@ -13,7 +13,10 @@ from collector.redact.redactor import Redactor
 from collector.report.safety import around, printable
 from collector.report.wording import hardware
 
-_STACK = r"torch|nvidia|cuda|nccl|habana|triton|deepspeed|transformers|accelerate|lightning|flash|xformers|jax|tensorflow|numpy|vllm|rocm|apex|megatron|^ray$|horovod|bitsandbytes|peft|optimum"
+_STACK = (
+    r"torch|nvidia|cuda|nccl|habana|triton|deepspeed|transformers|accelerate|lightning|flash|xformers|jax"
+    r"|tensorflow|numpy|vllm|rocm|apex|megatron|^ray$|horovod|bitsandbytes|peft|optimum"
+)
 _SETTINGS = r"NCCL|CUDA|TORCH|HABANA|PT_|HCCL|HCL_|GLOO|HIP|HSA|ROC|FI_|UCX|XLA|TF_|OMP_|LD_|WORLD_SIZE|MASTER_"
 
 

@@ -64,7 +64,10 @@ def _sections(diagnosis: Diagnosis, label: str, most: int) -> Iterator[str]:
     if root:
         where = f"\n- **Where:** {prose(culprit(root))}" if culprit(root) else ""
         reason = f". {prose(root.reason)}" if root.reason else ""
-        yield f"- **Root cause:** {root.category}: {prose(root.title)}{where}\n- **Confidence:** {root.confidence}{reason}"
+        yield (
+            f"- **Root cause:** {root.category}: {prose(root.title)}{where}\n- **Confidence:** "
+            f"{root.confidence}{reason}"
+        )
         yield "**What to do**\n\n" + "\n".join(f"- {_advice(text)}" for text in root.advice[:most])
         yield "## Evidence"
         yield from (_fenced(_excerpt(items, 60 * most + 200)) for items in _by_artifact(root.evidence[: most // 2 + 1]))

@@ -47,9 +47,8 @@ def alike_hosts(diagnosis: Diagnosis) -> list[list[Machine]]:
     suspects = {finding.host for finding in findings[:12] if finding.host}
     groups: dict[object, list[Machine]] = defaultdict(list)
     for host in diagnosis.hosts:
-        groups[
-            host.name in suspects and host.name, host.status, host.driver, hardware(host), *host.versions.items()
-        ].append(host)
+        key = (host.name in suspects and host.name, host.status, host.driver, hardware(host), *host.versions.items())
+        groups[key].append(host)
     root_host = diagnosis.root_cause.host if diagnosis.root_cause else None
     return sorted(groups.values(), key=lambda hosts: (hosts[0].name != root_host, len(hosts)))
 

@@ -13,7 +13,10 @@ from collector.nodesets import fold_numbers
 
 _FRAME = r"(?m)^\s*(\S+) \(([^()\n]+):(\d+)\)\s*$"
 _HELPER = r"_worker_loop|elastic[/.]agent|launch_agent|resource_tracker|compile_worker|forkserver|wandb"
-_COLLECTIVE = r"distributed_c10d\.py|c10d_logger|rendezvous\.py|horovod|deepspeed/comm|mpi4py|^(?:all_?reduce|barrier|all_?gather\w*|broadcast\w*) "
+_COLLECTIVE = (
+    r"distributed_c10d\.py|c10d_logger|rendezvous\.py|horovod|deepspeed/comm|mpi4py|^(?:all_?reduce|barrier"
+    r"|all_?gather\w*|broadcast\w*) "
+)
 # A GPU collective returns at once; the wait shows wherever the rank next needs a result.
 _MAYBE_COLLECTIVE = r"^(?:_engine_run_backward|backward|synchronize|_?sync\w*|wait|_pre_forward|mark_step) "
 
@@ -50,7 +53,7 @@ def stacks(scene: Scene) -> Iterator[Event]:
         culprits = [fact.who.rank for fact in others if fact.who.rank is not None]
         hosts = {fact.who.host for fact in others}
         who = f"Rank {fold_numbers(culprits)}" if culprits else f"Process {others[0].who.pid}"
-        evidence = [*map(_top, others[:3]), _top(waiters[0]), *silences[:1]]
+        evidence = [*map(_top, others[:3]), _top(waiters[0]), *(fact.evidence for fact in silences[:1])]
         fields = {"who": who, "where": _frames(others[0])[0], "count": len(waiters), "wait": waiting[0][0]}
         yield concluded(
             "hang.rank-elsewhere", evidence, hosts.pop() if len(hosts) == 1 else None, culprits, None, **fields

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from collector.analysis.checks.scene import Scene, concluded
@@ -61,7 +62,7 @@ def growing_memory(scene: Scene, place: str | None) -> Iterator[Event]:
         return
     peak = sizes.index(max(sizes))
     climb = sizes[: peak + 1]
-    rises = sum(later > earlier * 1.002 for earlier, later in zip(climb, climb[1:], strict=False))
+    rises = sum(later > earlier * 1.002 for earlier, later in itertools.pairwise(climb))
     # Every job grows while it starts; this one must still have been growing in its second half, up to its end.
     if peak >= max(2, len(sizes) - 2) and rises >= 0.6 * peak and climb[-1] > 1.25 * climb[peak // 2]:
         picks = [climb[round(step * peak / min(peak, 15))] for step in range(min(peak, 15) + 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -25,16 +26,16 @@ def gaudi_metrics(scene: Scene, place: str | None) -> Iterator[Event]:
     fallbacks = scene.case.at(place, "metric.cpu_fallback")
     if fallbacks and (worst := max(fallbacks, key=lambda fact: fact.fields["TotalNumber"])).fields["TotalNumber"]:
         ops = ", ".join(f"{name} ({times:,})" for name, times in Counter(worst.fields["ops"]).most_common(4))
-        total = int(worst.fields["TotalNumber"])
-        rule_id = "gaudi.cpu-fallback-count" if total >= _MANY_FALLBACKS else "gaudi.few-fallbacks"
-        yield concluded(rule_id, [worst], place, count=f"{total:,}", ops=ops or None)
+        count = int(worst.fields["TotalNumber"])
+        rule_id = "gaudi.cpu-fallback-count" if count >= _MANY_FALLBACKS else "gaudi.few-fallbacks"
+        yield concluded(rule_id, [worst], place, count=f"{count:,}", ops=ops or None)
     by_file: dict[int, list[Fact]] = defaultdict(list)
     for fact in scene.case.at(place, "metric.graph_compilation"):
         by_file[fact.source].append(fact)
     for records in by_file.values():
         counts = [fact.fields["TotalNumber"] for fact in records if fact.fields["trigger"] != "metric_change"]
         late = counts[len(counts) // 2 :]
-        rises = sum(later > earlier for earlier, later in zip(late, late[1:], strict=False))
+        rises = sum(later > earlier for earlier, later in itertools.pairwise(late))
         total = records[-1].fields
         if (rises >= max(2, len(late) / 3)) if len(counts) >= 5 else total["TotalNumber"] >= _MANY_COMPILATIONS:
             fields = {"count": f"{total['TotalNumber']:,.0f}", "seconds": f"{total['TotalTime'] / 1e6:,.0f}"}

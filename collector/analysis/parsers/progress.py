@@ -13,8 +13,10 @@ _COUNTER = r"(?i)(?<![a-z])(?:global_)?(?:step|iter(?:ation)?|epoch|batch)s?[\s:
 _MEASURE = r"(?i)loss|acc|\blr\b|it/s|tokens|samples|images|img/s|elapsed|reward|ppl|\d/ *\d|\b(?:ok|done)\b|\d ?m?s\b"
 _LOSS = r"(?i)(?<![a-z])loss(?:es)?['\"]?[\s:=]{1,4}-?\d+\.\d|throughput: *[1-9]"
 _BAR = r"(\d+)/\d+ \[[^\]]{0,80}(?:it/s|s/it)"
-_NOT_TRAINING = r"""(?xi) load|fetch|shard|\bmap\b|resolving|generating\ \w+\ split|namespace\(|\.{5}|error|traceback|overflow
-    |(?<![a-z])(?:nan|inf)(?![a-z])|skipp|fail|timeout|timed\ out|slurmstepd|srun:|file\ "|[ =]--\w|num_|max_|_steps|per_device"""
+_NOT_TRAINING = r"""(?xi) load|fetch|shard|\bmap\b|resolving|generating\ \w+\ split|namespace\(|\.{5}|error
+    |traceback|overflow
+    |(?<![a-z])(?:nan|inf)(?![a-z])|skipp|fail|timeout|timed\ out|slurmstepd|srun:|file\ "|[ =]--\w|num_|max_|_steps
+    |per_device"""
 
 
 class Progress(NamedTuple):

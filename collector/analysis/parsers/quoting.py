@@ -5,14 +5,17 @@ from __future__ import annotations
 from collector.analysis.rulebook import compiled
 
 _CODE = r"""(?x) [\s\u2502\u2771]{0,80} (?:-+>\ {0,4})? (?:\d{1,6}[\s\u2502]{1,80})?
-    (?: raise\ [\w.]+\( | except[\ :] | assert\ [^:]{1,200},\ f?["'] | (?:el)?if\ .{1,300}:$ | return\ f?["'] | \#\ [A-Za-z]
+    (?: raise\ [\w.]+\( | except[\ :] | assert\ [^:]{1,200},\ f?["'] | (?:el)?if\ .{1,300}:$ | return\ f?["']
+    | \#\ [A-Za-z]
       | (?:print|warnings\.warn|(?:self\.)?_?log(?:ger|ging)?\.\w+)\( | \++\ (?:echo|grep|export)\ | grep\ -
       | [\w.]{1,60}\ =\ [rf(\[]{0,2}["'] )"""
 _SHELL = r"[$#] (?:sudo )?(?:\w+[^|]{0,80}\| *)?e?grep\b"
-_SETTING = r"""(?xi) Namespace\( | \w\ \.{4,}\ | \b(?:config|cfg|args|arguments|hparams|settings|options)\W{0,2}[:=]\s*[{\[(]
+_SETTING = r"""(?xi) Namespace\(
+    | \w\ \.{4,}\ | \b(?:config|cfg|args|arguments|hparams|settings|options)\W{0,2}[:=]\s*[{\[(]
     | (?:retry|pattern|ignore|regex|filter|keyword|help|description|prompt|comment|notes?|alert|_on|on_|_errors|watch)
       \w{0,30}["']?\s*[:=]\s*[\[("'][^\])]{0,300}$"""
-_ADVICE = r"""(?xi) (?: \bif\ (?:you|your|it|there|training|the\ job)\b | \bin\ case\ of | \bto\ (?:avoid|prevent)(?![^,]{0,200},)
+_ADVICE = r"""(?xi) (?: \bif\ (?:you|your|it|there|training|the\ job)\b | \bin\ case\ of
+    | \bto\ (?:avoid|prevent)(?![^,]{0,200},)
     | \b(?:may|might|can|could)\ (?:cause|lead|result|see|get|hit|encounter|trigger|raise|fail\ with)
     | ^\W*(?:tip|hint): | \]\ (?:tip|hint): | \be\.g\. | \bsuch\ as ) (?:(?![.!?]\ |:\ [A-Z]).){0,200}$"""
 _WARNING = r"[a-z]Warning: |(?<!NCCL )\bWARN(?:ING)?\b|(?:^|[ \[:])W(?:\d{3,4})? |\[warn|\b[Ww]arning:|: I |\] I\d{4} "

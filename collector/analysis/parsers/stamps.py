@@ -11,8 +11,10 @@ from collector.model import Clock
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATED = rf"""(?x)
-      (?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T_\ ](?P<clock>{_CLOCK})(?P<zone>Z|\ ?[+-]\d\d:?\d\d(?!\d))?
-    | (?P<month2>(?i:{"|".join(_MONTHS)}))\ +(?P<day2>\d\d?)\ (?:(?P<year2>\d{{4}})\ )?(?P<clock2>{_CLOCK})(?:\ (?P<year3>20\d\d)\b)?
+      (?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T_\ ](?P<clock>{_CLOCK})
+      (?P<zone>Z|\ ?[+-]\d\d:?\d\d(?!\d))?
+    | (?P<month2>(?i:{"|".join(_MONTHS)}))\ +(?P<day2>\d\d?)\ (?:(?P<year2>\d{{4}})\ )?(?P<clock2>{_CLOCK})
+    (?:\ (?P<year3>20\d\d)\b)?
     | (?:\b[IWEF]|\b(?=\d\d[-/]))(?P<month3>1[0-2]|0?[1-9])[-/]?(?P<day3>[0-3]\d)\ (?P<clock3>{_CLOCK})
     | (?P<month4>\d\d?)\u6708\ +(?P<day4>\d\d?)\ (?P<clock4>{_CLOCK})"""
 _UPTIME = r"\[ *(\d{1,9}\.\d{6})\]|(?:^| )\d{1,3},\d+,(\d{1,16}),[-c+][^;]{0,40};"

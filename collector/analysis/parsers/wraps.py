@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 
 from collector.analysis.rulebook import compiled
 
 _OUTER = r"(?:> ?|\d{4}-\d\d-\d\dT[\d:.]+Z )*"
-_NEW_RECORD = r"""(?x) \[(?:rank|\d|\ +\d|[A-Z]) | \d{4}-\d\d | [IWEF]\d{4}\ | [A-Z][a-z]{2}\ +\d+\ \d\d: | \ *\d+:\ | Traceback
+_NEW_RECORD = r"""(?x) \[(?:rank|\d|\ +\d|[A-Z]) | \d{4}-\d\d | [IWEF]\d{4}\ | [A-Z][a-z]{2}\ +\d+\ \d\d:
+    | \ *\d+:\ | Traceback
     | \ +File\ " | [\w.]+(?:Error|Exception): | [\w.-]+:\d+:\d+\ | frame\ \# | [-=+|*\#]{4} | \|\ | \ *$ | \ {4}"""
 _DIGITS = str.maketrans("", "", "0123456789")
 _NARROWEST, _WIDEST = 72, 420
@@ -24,7 +26,7 @@ def wrap_width(head: bytes) -> int | None:
     for width in sorted((width for width in lengths if lengths[width] > 1), reverse=True)[:2]:
         longer = sum(times for length, times in lengths.items() if length > width)
         if width <= _WIDEST and longer <= lengths[width] // 3:
-            pairs = zip(rows, rows[1:], strict=False)
+            pairs = itertools.pairwise(rows)
             cuts = {row[-8:] for row, following in pairs if len(row) == width and _continuation(row, following)}
             # Rows of a table are equally long too, but a terminal does not cut them all at the same words.
             if len(cuts) > 1:

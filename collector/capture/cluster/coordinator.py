@@ -151,7 +151,8 @@ def _answer(reply: Reply, job: Job) -> Answer:
 def _named(answers: dict[str, Answer], redactor: Redactor) -> list[Answer]:
     """A host goes by the name that it has in its own logs, unless several claim the same one."""
     claims = Counter(answer.host.name for answer in answers.values())
-    named, taken = [], set()
+    named: list[Answer] = []
+    taken = set()
     for asked, answer in answers.items():
         name = answer.host.name
         if claims[name] > 1 or name == "localhost":

@@ -1,4 +1,4 @@
-"""A node's side of a cluster collection, and the wire format: an order on standard input, a bundle on standard output."""
+"""A node's side of a cluster collection: an order on standard input, a bundle on standard output."""
 
 from __future__ import annotations
 

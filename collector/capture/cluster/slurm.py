@@ -88,7 +88,8 @@ def _job_from(job_id: str, fields: Mapping[str, str]) -> SlurmJob:
     }
     if "NodeList" not in known:
         raise TrainwreckError(
-            f"job {job_id} is {known.get('JobState', 'pending').lower()} and has had no nodes; there is nothing to collect"
+            f"job {job_id} is {known.get('JobState', 'pending').lower()} and has had no nodes; there is "
+            "nothing to collect"
         )
     is_running = known.get("JobState") in ("RUNNING", "SUSPENDED")
     start, end = (_unix_time(known.get(name, "")) for name in ("StartTime", "EndTime"))

@@ -9,7 +9,7 @@ import ipaddress
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from collector.capture.probes import cgroup
 from collector.capture.probes.files import files_probe, read_small
@@ -30,7 +30,7 @@ _LIMITS = {
 _PORTS = "/sys/class/infiniband/*/ports/*"
 _COUNTERS = ("symbol_error", "link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_discards")
 
-Row = dict[str, object]
+Row = Mapping[str, object]
 
 
 def probes(request: Request, job: Job) -> list[Probe]:
@@ -141,7 +141,13 @@ def _interfaces() -> Iterator[Row]:
 
     addresses = psutil.net_if_addrs()
     for name, stats in psutil.net_if_stats().items():
-        row: Row = {"record": "interface", "name": name, "is_up": stats.isup, "mtu": stats.mtu, "speed": stats.speed}
+        row: dict[str, object] = {
+            "record": "interface",
+            "name": name,
+            "is_up": stats.isup,
+            "mtu": stats.mtu,
+            "speed": stats.speed,
+        }
         for entry in addresses.get(name, ()):
             if entry.family == socket.AF_INET and entry.netmask and "address" not in row:
                 network = ipaddress.ip_interface(f"{entry.address}/{entry.netmask}").network

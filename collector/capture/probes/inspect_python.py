@@ -1,12 +1,9 @@
 """Run by the job's own interpreter, which may be as old as 3.6. It imports none of the job's packages."""
 
-import sys
-
-del sys.path[0]  # trainwreck's modules must not shadow the standard library
-
 import json
 import os
 import re
+import sys
 
 
 def packages() -> None:

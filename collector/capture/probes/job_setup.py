@@ -14,9 +14,12 @@ from collector.model import Source
 from collector.redact.values import AMBIGUOUS, is_path, looks_random, name_strength
 
 _WITH_VALUE = r"""(?x)
-      (?: CUDA | CUDNN | CUBLAS | NVIDIA | NVTE | NCCL | RCCL | GLOO | TP | TORCH\w* | PYTORCH | PT | TRITON | HABANA\w* | HL | HLS | HCCL | HCL | GC
-        | SCAL | LOG_LEVEL | HIP | HSA | ROCR | ROCM | AMD | MIOPEN | GPU | UCX | FI | OFI | RDMAV | OMPI | PMIX? | I_MPI | MPI | HOROVOD | SLURMD?
-        | PBS | LSB | MASTER | DEEPSPEED | DS | ACCELERATE | FSDP | PL | RAY | VLLM | XLA | JAX | TF | TPU | HF | TRANSFORMERS | TOKENIZERS
+      (?: CUDA | CUDNN | CUBLAS | NVIDIA | NVTE | NCCL | RCCL | GLOO | TP | TORCH\w* | PYTORCH | PT | TRITON
+      | HABANA\w* | HL | HLS | HCCL | HCL | GC
+        | SCAL | LOG_LEVEL | HIP | HSA | ROCR | ROCM | AMD | MIOPEN | GPU | UCX | FI | OFI | RDMAV | OMPI | PMIX?
+        | I_MPI | MPI | HOROVOD | SLURMD?
+        | PBS | LSB | MASTER | DEEPSPEED | DS | ACCELERATE | FSDP | PL | RAY | VLLM | XLA | JAX | TF | TPU | HF
+        | TRANSFORMERS | TOKENIZERS
         | OMP | MKL | KMP | OPENBLAS | MALLOC | LD | CONDA | WANDB | PET ) _ \w+
     | PYTHON\w* | PATH | VIRTUAL_ENV | TMPDIR | TZ | LANG | ID | ENABLE_CONSOLE | ENABLE_EXPERIMENTAL_FLAGS
     | (?: LOCAL_ | GROUP_ | NODE_ )? (?: RANK | WORLD_SIZE )"""
@@ -24,7 +27,8 @@ _SACCT_FIELDS = "JobID,JobName,State,ExitCode,Start,End,Elapsed,Timelimit,ReqMem
 _IMAGE_VARIABLES = ("APPTAINER_CONTAINER", "SINGULARITY_CONTAINER", "NVIDIA_PYTORCH_VERSION", "CONTAINER_IMAGE")
 # `docker inspect` in full would bring the container's whole environment along.
 _INSPECT_FORMAT = (
-    "image: {{.Config.Image}}\nstate: {{json .State}}\nruntime: {{.HostConfig.Runtime}}\nmemory: {{.HostConfig.Memory}}\n"
+    "image: {{.Config.Image}}\nstate: {{json .State}}\nruntime: {{.HostConfig.Runtime}}\nmemory: "
+    "{{.HostConfig.Memory}}\n"
     "shm: {{.HostConfig.ShmSize}}\nipc: {{.HostConfig.IpcMode}}\nnetwork: {{.HostConfig.NetworkMode}}\n"
     "ulimits: {{json .HostConfig.Ulimits}}\ndevices: {{json .HostConfig.Devices}} {{json .HostConfig.DeviceRequests}}"
 )

@@ -123,9 +123,9 @@ class Relay:
         self._renew_witness()
         for number in self._handled:
             signal.signal(number, self._forward)
-        for number in self._early:
-            self.received.append((number, time.monotonic()))
-            self.job.send_signal(number)
+        for early in self._early:
+            self.received.append((early, time.monotonic()))
+            self.job.send_signal(early)
         signal.signal(signal.SIGWINCH, self._resize)
         self._threads = [threading.Thread(target=self._pump, args=item, daemon=True) for item in self.ends.items()]
         for thread in self._threads:

@@ -80,7 +80,8 @@ def run(watch: Watch) -> int:
         relay = Relay(watch.argv, environment)
     except OSError as error:
         _warn(
-            f"cannot run {watch.argv[0]}: {'command not found' if isinstance(error, FileNotFoundError) else error.strerror}"
+            f"cannot run {watch.argv[0]}: "
+            f"{'command not found' if isinstance(error, FileNotFoundError) else error.strerror}"
         )
         if spool:
             spool.remove()
