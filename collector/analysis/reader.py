@@ -79,9 +79,11 @@ class Reader:
     def _read_window(self, text: bytes, start: int, end: int) -> None:
         self._text, self._at, self._progress_hits, self._progress_budget = text, start, None, _MOST_PROGRESS_LINES
         found = (blocks.folded_candidates if self._is_flooded else blocks.candidates)(text, start, end, self._book)
-        self._lines_read += len(found)
         is_dense = sum(candidate.stands_for for candidate in found) > _FLOOD_PER_WINDOW
-        self._is_flooded = is_dense and self._lines_read > _FLOOD_AFTER and self._book.engine != "plain"
+        is_flooded = is_dense and self._lines_read + len(found) > _FLOOD_AFTER and self._book.engine != "plain"
+        if is_flooded and not self._is_flooded:
+            found = blocks.folded_candidates(text, start, end, self._book)
+        self._lines_read, self._is_flooded = self._lines_read + len(found), is_flooded
         at = start
         for candidate in [*found, blocks.Candidate(end, end, set())]:
             while self._follow and at < candidate.start:

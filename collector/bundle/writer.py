@@ -15,7 +15,7 @@ from collector.bundle import manifest as manifests
 from collector.bundle.manifest import MANIFEST, README, Manifest
 from collector.errors import BundleError
 
-_FRAME_BYTES = 8 << 20
+_FRAME_BYTES = 1 << 20  # small enough to be compressed while it is still in the cache
 _EPOCH = (1980, 1, 1, 0, 0, 0)
 
 

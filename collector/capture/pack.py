@@ -23,7 +23,7 @@ from collector.scan.windows import Windower, windows
 from collector.units import format_size
 
 _WORTH_A_THREAD = 1_000_000
-_MOST_KEPT_OF_A_TRIMMED_LOG = 2_000_000
+_MOST_KEPT_OF_A_TRIMMED_LOG = 1_200_000
 _SAMPLE_EVERY, _SAMPLE_BYTES = 4, 65_536
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,7 +65,10 @@ class Trimmer:
                 self._continues_kept_line or text[end - 1] != 10 or text.find(OMISSION_KEYWORD, start, end) >= 0
             )
             if is_at_an_end or is_special or self._is_wanted(self._number, self._number + lines):
-                yield b"".join(self._rows(redactor.redact(window, counts), offset, end - start))
+                block = redactor.redact(window, counts)
+                rows = [] if is_special else block.split(b"\n")[:-1]
+                is_plain = rows and max(map(len, rows)) <= _LONG_LINE
+                yield b"".join(self._plain_rows(rows, offset, end - start) if is_plain else self._rows(block, offset, end - start))
             else:
                 self._number += lines
             offset += end - start
@@ -78,6 +83,20 @@ class Trimmer:
             self.omitted.append((self._next_unwritten, self._number - 1))
             yield omission_marker(*self.omitted[-1])
             self._next_unwritten = self._number
+
+    def _plain_rows(self, rows: list[bytes], offset: int, original_size: int) -> Iterator[bytes]:
+        """The usual block, with no long line or marker in it, is cut in slices and not line by line."""
+        first, last, per_byte = self._number, self._number + len(rows) - 1, len(rows) / original_size
+        head = (first, first + math.ceil((self._head_end - offset) * per_byte) - 1)
+        tail = (min(last + (offset + original_size <= self._tail_start), first + int((self._tail_start - offset) * per_byte)), last)
+        wanted = itertools.takewhile(lambda span: span[0] <= last, self._ranges[bisect.bisect_left(self._lasts, first) :])
+        clipped = ((max(start, first), min(stop, last)) for start, stop in (head, tail, *wanted))
+        for start, stop in _merged(span for span in clipped if span[0] <= span[1]):
+            self._number = start
+            yield from self._marker()
+            yield b"\n".join(rows[start - first : stop - first + 1]) + b"\n"
+            self._next_unwritten = stop + 1
+        self._number = last + 1
 
     def _rows(self, block: bytes, offset: int, original_size: int) -> Iterator[bytes]:
         scale, at = original_size / max(1, len(block)), 0

@@ -29,6 +29,9 @@ _SEPARATOR = r"""(?x)
       | \t[ \t]{0,200} | \ {2,200} )
       | (?P<space> \ (?:is:?\ |set\ to:?\ )? (?![a-z]{1,11}[\s,.]\ ?[a-z]{1,11}\s) | (?=\r?\n) )
     )"""
+# Some logs speak of tokens on every line. This spares the usual ways of doing so a closer look.
+_PLAINLY_NONE = r"""(?x) (?:(?<=[Tt]oken)|(?<=key)) ["']? (?: \ ?[:=]\ ? | \ )
+    (?!is|set|value) (?: \d{1,5} | [a-z]{1,10} | ["'][^"'\n\\]{0,3}["'] (?!["']) ) (?: [,)}] (?=\s) | (?=\r?\n|\ [^=:]) )"""
 _NAME = r"[\w.-]{1,80}\Z"
 _QUOTED = r"""(?:SecretStr\(|[bur]|\[)?(\\{0,7}(?:\"\"\"|["'`]))(?P<value>(?:\\.|[^\n]){0,8000}?)(?:\1|(?=\r?\n)|\Z)"""
 # A bare value ends at white space, at an escaped line break, or where the next `name=` begins.
@@ -54,8 +57,8 @@ def needles() -> list[Needle]:
 
 def named_secrets(text: bytes, ends: Iterable[int]) -> Iterator[tuple[int, int]]:
     """The spans of values whose names end at, or just before, these offsets."""
-    separator, last = compiled(_SEPARATOR), -1
-    for end in ends:
+    separator, last, is_plainly_none = compiled(_SEPARATOR), -1, compiled(_PLAINLY_NONE).match
+    for end in [end for end in ends if not is_plainly_none(text, end - 1)]:
         end -= 3 if text[end - 3 : end] in (b"%3D", b"%3d") else 2 if text[end - 2 : end] == b".." else 1
         if (match := separator.match(text, end)) is None or match.start("name_end") == last:
             continue

@@ -32,6 +32,7 @@ class Learned:
                     pieces[form[offset : offset + _PIECE]].append((form, offset))
         self._pieces = list(pieces.items())
         self._names = [(name.encode(), kind, alias.encode()) for name, (kind, alias) in names.items()]
+        self.host_aliases = {name: alias for name, kind, alias in self._names if kind == "host"}
         literals = [piece for piece, _ in self._pieces] + [name for name, _, _ in self._names]
         self._scanner = Scanner([Needle(literal) for literal in literals], engine) if literals else None
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from collector.redact.aliases import ALIAS
@@ -22,6 +23,7 @@ class Name(NamedTuple):
     spreads: bool  # whether it is distinctive enough to be replaced wherever it stands
 
 
+@functools.lru_cache(maxsize=50_000)
 def judge(kind: str, text: str, unsure: bool = False) -> Name | None:
     """None for what is no name, or nobody's in particular."""
     lowered = text.lower()
@@ -57,9 +59,14 @@ class NameFinder:
             seen.update((rule.kind, match["value"], rule.unsure) for match in matches)
         return {name for kind, value, unsure in seen if (name := judge(kind, value.decode(), unsure))}
 
-    def places(self, text: bytes) -> Iterator[tuple[int, int, Name]]:
+    def places(self, text: bytes, known: Container[Name]) -> Iterator[tuple[int, int, Name]]:
+        """Where the rules see a name that is not being hunted for everywhere."""
         for owner, ends in self._scanner.scan(text).items():
             rule = self._scanner.rules[int(owner)]
+            if rule.looks_back:
+                seen = (judge(rule.kind, match["value"].decode(), rule.unsure) for match in _in_distinct_starts(rule, text, ends))
+                if all(name is None or (name.spreads and name in known) for name in seen):
+                    continue
             for match in matches_near(rule, text, ends):
                 if name := judge(rule.kind, match["value"].decode(), rule.unsure):
                     yield (*value_span(match), name)
@@ -67,4 +74,5 @@ class NameFinder:
 
 def _in_distinct_starts(rule: Rule, text: bytes, ends: list[int]) -> Iterator[re.Match[bytes]]:
     starts = {text[end - 160 if end > 160 else 0 : end].rpartition(b"\n")[2] for end in ends}
-    return compiled(rule.pattern).finditer(b"\n".join(starts))
+    whole = (start if len(start) < 160 else start.partition(b" ")[2] or start for start in starts)  # no half words
+    return compiled(rule.pattern).finditer(b"\n".join(whole))

@@ -22,6 +22,7 @@ from collector.scan.windows import Window, windows, without_invisibles
 IDENTITY_KINDS = frozenset({"user", "host", "domain", "ipv4", "ipv6", "mac", "email", "uuid", "serial"})
 _MOST_NAMES = 20_000
 _MOST_LEARNED_SECRETS = 200
+_WORTH_BULK = 10_000
 
 
 def compile_user_patterns(patterns: Sequence[str]) -> list[re.Pattern[bytes]]:
@@ -71,11 +72,14 @@ class Redactor:
         return self.aliases.of("host", short_name(host))
 
     def learn(self, window: Window) -> None:
-        text = without_invisibles(window).text
+        text, start, end = without_invisibles(window)
         if self._name_finder:
-            # A name at the very end of an unfinished line may be only part of one.
-            complete = text if window.end == len(window.text) else text[: max(text.rfind(b"\n"), text.rfind(b" ")) + 1]
-            self._add_names(self._name_finder.names(complete))
+            # At either edge of the margins, a name may be only part of one.
+            first = text.rfind(b" ", 0, max(0, start - 300)) + 1 if start and text[start - 1] != 10 else start
+            last = len(text) if end == len(text) else max(text.rfind(b"\n"), text.rfind(b" ")) + 1
+            names = self._name_finder.names(text[first:last])
+            self._has_unspread_names |= len(self.names) >= _MOST_NAMES or not all(name.spreads for name in names)
+            self._add_names(names)
         for start, stop, _, kind in self._secret_finder.find(text):
             if len(self._learned_secrets) >= _MOST_LEARNED_SECRETS:
                 break
@@ -88,6 +92,7 @@ class Redactor:
 
     def redact(self, window: Window, counts: Counter[str]) -> bytes:
         """The window's own block, redacted. It has as many lines as before."""
+        window = self._with_line_openers_replaced(window, counts)
         visible = without_invisibles(window)
         text, start, end = visible
         redacted = _apply(text, start, end, self._spans(text), counts)
@@ -97,6 +102,20 @@ class Redactor:
         versions = window.text[window.start : window.end], text[start:end], redacted
         lines = zip(*(version.split(b"\n") for version in versions), strict=True)
         return b"\n".join(original if plain == new else new for original, plain, new in lines)
+
+    def _with_line_openers_replaced(self, window: Window, counts: Counter[str]) -> Window:
+        """NCCL opens each of its lines with the host's name. Replacing those in bulk halves the time for its logs."""
+        text, start, end = window
+        if end - start < _WORTH_BULK or self._patterns:
+            return window
+        openers = set(compiled(r"\n([\w.-]{3,64}):\d+:\d+ \[").findall(text, start, start + _WORTH_BULK))
+        own = text[start:end]
+        for opener in openers if len(openers) <= 4 else ():
+            if alias := self._snapshot().host_aliases.get(opener):
+                lines = own.split(b"\n" + opener + b":")
+                counts["host"] += len(lines) - 1
+                own = (b"\n" + alias + b":").join(lines)
+        return Window(text[:start] + own + text[end:], start, start + len(own)) if openers else window
 
     def stream(self, chunks: Iterable[bytes], counts: Counter[str], learn: bool = True) -> Iterator[bytes]:
         """Redact as the text goes by. Without `learn`, the text must have been learned from already."""
@@ -126,8 +145,9 @@ class Redactor:
                 addresses = [span for span in addresses if text.find(b"@", span[0], span[1]) not in secret_ends]
             spans += addresses
         if self._name_finder and self._has_unspread_names:
-            places = self._name_finder.places(text)
-            spans += [(start, stop, self._alias(name).encode(), name.kind) for start, stop, name in places]
+            places = list(self._name_finder.places(text, self.names))
+            aliases = {name: self._alias(name).encode() for name in {name for _, _, name in places}}
+            spans += [(start, stop, aliases[name], name.kind) for start, stop, name in places]
         for pattern in self._patterns:
             spans += _user_spans(pattern, text)
         return spans
@@ -135,7 +155,6 @@ class Redactor:
     def _add_names(self, names: set[Name]) -> None:
         with self._lock:
             for name in names - self.names:
-                self._has_unspread_names |= not name.spreads or len(self.names) >= _MOST_NAMES
                 if len(self.names) < _MOST_NAMES:
                     self.names.add(name)
                     self._learned = None

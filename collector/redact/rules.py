@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     check: str = ""
     unsure: bool = False
     looks_back: bool = False
+    reach: int = 1024  # how far from its keyword a match can start or end
     matches: Sequence[str] = ()
     rejects: Sequence[str] = ()
 
@@ -83,5 +84,5 @@ class RuleScanner:
 
 def matches_near(rule: Rule, text: bytes, ends: Sequence[int]) -> Iterator[re.Match[bytes]]:
     pattern = compiled(rule.pattern)
-    for start, stop in stretches_around(text, ends):
+    for start, stop in stretches_around(text, ends, rule.reach):
         yield from pattern.finditer(text, start, stop)
