@@ -17,11 +17,27 @@ def main() -> None:
         folder = Path(name)
         for hosts in (51, 512):
             bad = hosts * 2 // 3
-            once([sys.executable, str(Path(__file__).resolve().with_name("simulated_cluster.py")), "job.zip", str(hosts), str(bad)], folder)
+            once(
+                [
+                    sys.executable,
+                    str(Path(__file__).resolve().with_name("simulated_cluster.py")),
+                    "job.zip",
+                    str(hosts),
+                    str(bad),
+                ],
+                folder,
+            )
             (cost,) = side_by_side([[TRAINWRECK, "analyze", "job.zip", "--format", "json"]], folder, 3)
-            root, size = json.loads((folder / "out").read_text())["root_cause"], (folder / "job.zip").stat().st_size / 1e6
+            root, size = (
+                json.loads((folder / "out").read_text())["root_cause"],
+                (folder / "job.zip").stat().st_size / 1e6,
+            )
             found = root["host"], root["rank"], root["device"]
-            report(f"{hosts} hosts: the culprit", str(found), found == (host_name(bad), bad * GPUS + BAD_GPU, f"0000:{BUSES[BAD_GPU]:02x}:00"))
+            report(
+                f"{hosts} hosts: the culprit",
+                str(found),
+                found == (host_name(bad), bad * GPUS + BAD_GPU, f"0000:{BUSES[BAD_GPU]:02x}:00"),
+            )
             figure = f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB, from a bundle of {size:.1f} MB"
             report(f"{hosts} hosts: analyze", figure, cost.seconds < 30 and cost.megabytes < 500 and size <= 25)
             seconds[hosts] = cost.seconds

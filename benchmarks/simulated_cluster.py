@@ -33,7 +33,10 @@ def job_log(number: int, hosts: int, is_bad: bool) -> Iterator[str]:
         place = f"rank {rank} nranks {hosts * GPUS} cudaDev {local} nvmlDev {local} busId {BUSES[local]:x}000"
         yield f"{name}:{pid_of(local)}:{53_000 + local} [{local}] NCCL INFO comm 0x5a10 {place} commId 0x7 - Init COMPLETE\n"
     for step in range(_STEPS):
-        yield from (f"[rank{rank}]: step {step} loss {rng.uniform(1, 3):.4f} tokens/s {rng.randrange(9000, 9900)}\n" for rank in ranks)
+        yield from (
+            f"[rank{rank}]: step {step} loss {rng.uniform(1, 3):.4f} tokens/s {rng.randrange(9000, 9900)}\n"
+            for rank in ranks
+        )
     for local, rank in enumerate(ranks):
         if is_bad and local == BAD_GPU:
             continue
@@ -42,7 +45,10 @@ def job_log(number: int, hosts: int, is_bad: bool) -> Iterator[str]:
         yield f"{stamp} [Rank {rank}] Timeout at NCCL work: 902, last enqueued NCCL work: 903, last completed NCCL work: 901.\n"
         yield f"{stamp} [Rank {rank}] Some NCCL operations have failed or timed out.\n"
         yield "terminate called after throwing an instance of 'c10::DistBackendError'\n"
-        yield from (f"frame #{depth}: <unknown function> + 0x{rng.getrandbits(24):x} (in libtorch_cuda.so)\n" for depth in range(6))
+        yield from (
+            f"frame #{depth}: <unknown function> + 0x{rng.getrandbits(24):x} (in libtorch_cuda.so)\n"
+            for depth in range(6)
+        )
     yield f"E0115 10:15:09.000000 51990 api.py:869] failed (exitcode: -6) local_rank: 0 (pid: {pid_of(0)}) of binary: python\n"
     yield "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:\nRoot Cause (first observed failure):\n"
     yield f"  host      : {name}\n  rank      : {ranks[0]} (local_rank: 0)\n  exitcode  : -6 (pid: {pid_of(0)})\n"
@@ -53,14 +59,19 @@ def gpu_report(number: int) -> Iterator[str]:
     for bus in BUSES:
         yield f'<gpu id="00000000:{bus:02X}:00.0">\n<product_name>NVIDIA H100 80GB HBM3</product_name>\n'
         yield f"<fb_memory_usage>\n<total>81559 MiB</total>\n</fb_memory_usage>\n<gpu_temp>{30 + (number + bus) % 40} C</gpu_temp>\n"
-        yield from (f"<supported_graphics_clock>{1980 - 15 * step} MHz</supported_graphics_clock>\n" for step in range(400))
+        yield from (
+            f"<supported_graphics_clock>{1980 - 15 * step} MHz</supported_graphics_clock>\n" for step in range(400)
+        )
         yield "</gpu>\n"
     yield f"<host_index>{number}</host_index>\n</nvidia_smi_log>\n"
 
 
 def kernel_log(number: int, is_bad: bool) -> Iterator[str]:
     rng = random.Random(number)
-    yield from (f"[{line / 50 + rng.random() / 50:12.6f}] pci 0000:{line % 256:02x}:00.0: BAR {line % 6}: assigned\n" for line in range(1000))
+    yield from (
+        f"[{line / 50 + rng.random() / 50:12.6f}] pci 0000:{line % 256:02x}:00.0: BAR {line % 6}: assigned\n"
+        for line in range(1000)
+    )
     if is_bad:
         yield f"[86000.120000] NVRM: Xid (PCI:0000:{BUSES[BAD_GPU]:02x}:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.\n"
 
@@ -75,8 +86,12 @@ def simulated_host(number: int, hosts: int, is_bad: bool) -> tuple[Host, list[So
     }
     sources = [holding(artifact_for(name), "".join(lines).encode()) for name, lines in texts.items()]
     # A real host has about forty probes, most of them small or absent.
-    sources += [holding(artifact_for(f"system/probe-{index}.txt"), f"value {index}\n".encode() * 20) for index in range(15)]
-    sources += [Source(artifact_for(f"gaudi/probe-{index}.txt", "missing", "hl-smi is not on PATH")) for index in range(20)]
+    sources += [
+        holding(artifact_for(f"system/probe-{index}.txt"), f"value {index}\n".encode() * 20) for index in range(15)
+    ]
+    sources += [
+        Source(artifact_for(f"gaudi/probe-{index}.txt", "missing", "hl-smi is not on PATH")) for index in range(20)
+    ]
     return Host(host_name(number), clock=Clock(_NOW + number % 7 * 100, 87_000, 0)), sources
 
 

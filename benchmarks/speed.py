@@ -33,7 +33,12 @@ def ordinary_days(folder: Path, repeats: int) -> None:
     report("its size, with no limit", f"{size:.2f} times gzip's", size <= 1.2)
     for what, ours, theirs, target in (
         ("analyze, beside grep", analyze("logs"), ["grep", "-rciE", WORDS, "logs"], 3),
-        ("analyze 100 lines, beside two imports", analyze("small.log"), [sys.executable, "-c", "import click, jsonschema"], 2.5),
+        (
+            "analyze 100 lines, beside two imports",
+            analyze("small.log"),
+            [sys.executable, "-c", "import click, jsonschema"],
+            2.5,
+        ),
         ("--help, beside importing click", [TRAINWRECK, "--help"], [sys.executable, "-c", "import click"], 2),
     ):
         own, other = side_by_side([ours, theirs], folder, repeats)
@@ -68,8 +73,14 @@ def bad_days(folder: Path, repeats: int) -> None:
     lines = healthy_lines()
     for number in range(10_000):
         write_log(folder / "many" / f"part-{number}.log", lines, 1000)
-    for what, cost in zip(("collect", "analyze"), side_by_side([collect("many"), analyze("many")], folder, repeats), strict=True):
-        report(f"{what}: 10,000 small files", f"{cost.seconds / 10:.2f} ms each; {cost.megabytes:.0f} MB", cost.seconds < 20)
+    for what, cost in zip(
+        ("collect", "analyze"), side_by_side([collect("many"), analyze("many")], folder, repeats), strict=True
+    ):
+        report(
+            f"{what}: 10,000 small files",
+            f"{cost.seconds / 10:.2f} ms each; {cost.megabytes:.0f} MB",
+            cost.seconds < 20,
+        )
 
 
 def main() -> None:
@@ -85,7 +96,11 @@ def main() -> None:
         for seed in range(FILES):
             write_log(folder / "logs" / f"rank-group-{seed}.log", healthy_lines(seed), FILE_BYTES)
         lines = healthy_lines()
-        ending = ["Traceback (most recent call last):\n", '  File "train.py", line 9, in <module>\n', "KeyError: 'labels'\n"]
+        ending = [
+            "Traceback (most recent call last):\n",
+            '  File "train.py", line 9, in <module>\n',
+            "KeyError: 'labels'\n",
+        ]
         (folder / "small.log").write_text("".join([*(next(lines) for _ in range(97)), *ending]))
         for part in [parts[options.only]] if options.only else parts.values():
             part(folder, options.repeats)

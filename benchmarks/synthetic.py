@@ -6,7 +6,14 @@ import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-_KERNELS = ("matmul_fwd_bf16", "softmax_fwd_f32", "layer_norm_bwd", "cast_f32_to_bf16", "key_value_cache", "embedding_token_fwd")
+_KERNELS = (
+    "matmul_fwd_bf16",
+    "softmax_fwd_f32",
+    "layer_norm_bwd",
+    "cast_f32_to_bf16",
+    "key_value_cache",
+    "embedding_token_fwd",
+)
 
 
 def healthy_lines(seed: int = 0) -> Iterator[str]:
@@ -19,7 +26,9 @@ def healthy_lines(seed: int = 0) -> Iterator[str]:
         nccl = f"trainer-gpu-07:{41200 + rank}:{41900 + rank} [{rank}] NCCL INFO"
         if draw < 0.55:
             node = f"{rng.choice(_KERNELS)}/{rng.randrange(400)}"
-            place = f"stream 0x7e10{rank}4000a20 addr 0x2002{rng.getrandbits(20):05x}000 size {1 << rng.randrange(10, 26)}"
+            place = (
+                f"stream 0x7e10{rank}4000a20 addr 0x2002{rng.getrandbits(20):05x}000 size {1 << rng.randrange(10, 26)}"
+            )
             yield f"[{clock}][SYN_API       ][trace][tid:{0x51C0 + rank:X}] synLaunch: node {node} {place}\n"
         elif draw < 0.85:
             step += 1
@@ -46,8 +55,14 @@ def write_log(path: Path, lines: Iterator[str], size: int) -> Path:
 
 
 BAD_DAYS: dict[str, Callable[[int], str]] = {
-    "every line matches a rule": lambda n: f"[rank{n % 8}]: RuntimeError: CUDA out of memory. Tried to allocate {n % 977} MiB in step {n} of the run\n",
-    "every line holds an address": lambda n: f"2026-01-15 10:00:00 worker {n % 8} sent {n} bytes of gradients to 10.{n % 7}.{n % 13}.{n % 251}:29500 in time\n",
-    "every line holds `token`": lambda n: f"2026-01-15 10:00:00 worker {n % 8} sampled token {n % 50257} with token_id={n % 977}, next token: {n % 13}\n",
+    "every line matches a rule": lambda n: (
+        f"[rank{n % 8}]: RuntimeError: CUDA out of memory. Tried to allocate {n % 977} MiB in step {n} of the run\n"
+    ),
+    "every line holds an address": lambda n: (
+        f"2026-01-15 10:00:00 worker {n % 8} sent {n} bytes of gradients to 10.{n % 7}.{n % 13}.{n % 251}:29500 in time\n"
+    ),
+    "every line holds `token`": lambda n: (
+        f"2026-01-15 10:00:00 worker {n % 8} sampled token {n % 50257} with token_id={n % 977}, next token: {n % 13}\n"
+    ),
     "one line": lambda n: f"{n % 100}% of shard {n} is done, and nothing in this file ever ends a line; ",
 }

@@ -34,6 +34,7 @@ class Case(NamedTuple):
     rank_hosts: Mapping[int, str]
     facts_by_place: Mapping[tuple[str, str | None], Sequence[Fact]]
     places: Sequence[str | None]
+    has_two_names: bool  # the one machine is called something else in the logs
 
     def all(self, name: str) -> Sequence[Fact]:
         return self.facts.get(name, ())
@@ -61,13 +62,16 @@ def is_job_log(reading: Reading) -> bool:
 def build_case(readings: Sequence[Reading]) -> Case:
     places = _places(readings)
     is_cluster = len({place for place, reading in zip(places, readings, strict=True) if reading.line_count}) > 1
+    logged = {who.host for reading in readings if is_job_log(reading) for who in _speakers(reading)} - {None}
+    # In a container, a job knows its host by another name than the machine's own.
+    has_two_names = not is_cluster and len(logged) == 1 and logged.isdisjoint(places)
     events: list[Event] = []
     facts: dict[str, list[Fact]] = defaultdict(list)
     for index, (reading, place) in enumerate(zip(readings, places, strict=True)):
         # Elsewhere than in a cluster's bundle, a named log may come from any machine.
         is_local = not is_job_log(reading) or (is_cluster and _is_of_one_host(reading))
         is_recorded = reading.artifact.name.startswith("run/")
-        host = place if is_local or is_recorded else None
+        host = place if (is_local or is_recorded) and not has_two_names else None
         clock = reading.host.clock if reading.host and not is_job_log(reading) else None
         has_launcher = any(fact.name in ("launcher-rank", "launch") for fact in reading.facts)
         for event in _telling_events(reading):
@@ -83,7 +87,15 @@ def build_case(readings: Sequence[Reading]) -> Case:
     hosts = {reading.host.name: reading.host for reading in readings if reading.host}
     joined = [directory.joined(event) for event in events]
     return Case(
-        readings, joined, facts, directory.processes, hosts, directory.rank_hosts, by_place, [*dict.fromkeys(places)]
+        readings,
+        joined,
+        facts,
+        directory.processes,
+        hosts,
+        directory.rank_hosts,
+        by_place,
+        [*dict.fromkeys(places)],
+        has_two_names,
     )
 
 
@@ -111,8 +123,11 @@ def _telling_events(reading: Reading) -> Sequence[Event]:
 
 
 def _is_of_one_host(reading: Reading) -> bool:
-    speakers = [event.who for event in reading.events] + [fact.who for fact in reading.facts]
-    return reading.artifact.kind != SHARED_LOGS and len({who.host for who in speakers} - {None}) < 2
+    return reading.artifact.kind != SHARED_LOGS and len({who.host for who in _speakers(reading)} - {None}) < 2
+
+
+def _speakers(reading: Reading) -> list[Speaker]:
+    return [event.who for event in reading.events] + [fact.who for fact in reading.facts]
 
 
 def _places(readings: Sequence[Reading]) -> list[str | None]:

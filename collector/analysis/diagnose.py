@@ -61,7 +61,13 @@ def diagnose(readings: Sequence[Reading]) -> Diagnosis:
     case = build_case(readings)
     scene = Scene(case, machines(case))
     concluded = list(run_checks(scene))
-    events, aside = sort_out(case, [*case.events, *(item for item in concluded if isinstance(item, Event))])
+    checked = [item for item in concluded if isinstance(item, Event)]
+    if case.has_two_names:
+        checked = [
+            event._replace(who=event.who._replace(host=None)) if event.source < 0 and event.place else event
+            for event in checked
+        ]
+    events, aside = sort_out(case, [*case.events, *checked])
     groups = grouped(events)
     ranking = rank(case, groups)
     root = root_finding(case, ranking, groups) if ranking.root else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from collector.analysis.case import Case
+from collector.analysis.case import Case, is_job_log
 from collector.analysis.causality import are_joined
 from collector.analysis.groups import Group
 from collector.analysis.parsers.prefixes import host_name
@@ -26,12 +26,13 @@ def finding(group: Group, reason: str = "") -> Finding:
     ranks = sorted({rank for event in group.events for rank in event.culprits} if is_remote else group.ranks)
     rank = (ranks[0] if ranks else None) if is_remote or first.who.rank is None else first.who.rank
     is_device = group.rule.category.startswith("device") or first.is_about_machine or "device" in first.fields
+    host = first.who.host or min(group.hosts, default=None)
     return Finding(
         category=group.rule.category,
         rule=group.rule.id,
         title=first.title,
         confidence="likely" if group.rule.role in ("cause", "notice") else "undetermined",
-        host=None if is_remote and first.source >= 0 else first.who.host or min(group.hosts, default=None),
+        host=None if is_remote and first.source >= 0 else host,
         rank=rank,
         ranks=tuple(ranks),
         device=first.device if is_device and not group.has("remote") else None,
@@ -105,7 +106,10 @@ def _borrow_culprit(case: Case, found: Finding, ranking: Ranking) -> Finding:
         found = found._replace(rank=rank, ranks=() if rank is None else (rank,))
     hosts = {host for group in ranking.support for host in group.hosts}
     host = found.host or (None if found.rank is None else case.rank_hosts.get(found.rank))
-    return found._replace(device=device, host=host or (hosts.pop() if len(hosts) == 1 else None))
+    first = ranking.root.first
+    is_probed = first.is_about_machine and (first.source < 0 or not is_job_log(case.readings[first.source]))
+    host = host or (hosts.pop() if len(hosts) == 1 else first.place if is_probed else None)
+    return found._replace(device=device, host=host)
 
 
 def _rank_from_launcher(case: Case, ranking: Ranking) -> int | None:

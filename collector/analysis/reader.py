@@ -57,6 +57,7 @@ class Reader:
         self._text, self._at, self._number = b"", 0, 1
         self._progress_hits: list[int] | None = None
         self._progress_budget = 0
+        self._not_progress: set[bytes] = set()  # a flood's lines, without their digits
 
     def feed(self, window: Window) -> None:
         text, start, end = without_invisibles(window)
@@ -79,11 +80,12 @@ class Reader:
     def _read_window(self, text: bytes, start: int, end: int) -> None:
         self._text, self._at, self._progress_hits, self._progress_budget = text, start, None, _MOST_PROGRESS_LINES
         found = (blocks.folded_candidates if self._is_flooded else blocks.candidates)(text, start, end, self._book)
-        is_dense = sum(candidate.stands_for for candidate in found) > _FLOOD_PER_WINDOW
-        is_flooded = is_dense and self._lines_read + len(found) > _FLOOD_AFTER and self._book.engine != "plain"
+        count = sum(candidate.stands_for for candidate in found)
+        self._lines_read += count
+        is_flooded = count > _FLOOD_PER_WINDOW and self._lines_read > _FLOOD_AFTER and self._book.engine != "plain"
         if is_flooded and not self._is_flooded:
             found = blocks.folded_candidates(text, start, end, self._book)
-        self._lines_read, self._is_flooded = self._lines_read + len(found), is_flooded
+        self._is_flooded = is_flooded
         at = start
         for candidate in [*found, blocks.Candidate(end, end, set())]:
             while self._follow and at < candidate.start:
@@ -133,9 +135,14 @@ class Reader:
         while ledger.waiting and self._progress_budget and index < len(offsets) and offsets[index] <= limit:
             start, end = blocks.segment(text, offsets[index] - 1)
             self._progress_budget -= 1
-            for line in logical_lines(self._count_to(start), decode_line(text[start:end]), self._speaker):
-                if shown := progress.progress_in(line):
+            shape = text[start:end].translate(None, b"0123456789") if self._is_flooded else b""
+            if shape not in self._not_progress:
+                lines = logical_lines(self._count_to(start), decode_line(text[start:end]), self._speaker)
+                steps = [(line, shown) for line in lines if (shown := progress.progress_in(line))]
+                for line, shown in steps:
                     ledger.note_progress(line, shown, self._name)
+                if shape and not steps and len(self._not_progress) < 1000:
+                    self._not_progress.add(shape)
             index = bisect.bisect_right(offsets, end, index + 1)
 
     def finish(self, problem: str = "") -> Reading:

@@ -68,7 +68,9 @@ class Trimmer:
                 block = redactor.redact(window, counts)
                 rows = [] if is_special else block.split(b"\n")[:-1]
                 is_plain = rows and max(map(len, rows)) <= _LONG_LINE
-                yield b"".join(self._plain_rows(rows, offset, end - start) if is_plain else self._rows(block, offset, end - start))
+                yield b"".join(
+                    self._plain_rows(rows, offset, end - start) if is_plain else self._rows(block, offset, end - start)
+                )
             else:
                 self._number += lines
             offset += end - start
@@ -88,8 +90,15 @@ class Trimmer:
         """The usual block, with no long line or marker in it, is cut in slices and not line by line."""
         first, last, per_byte = self._number, self._number + len(rows) - 1, len(rows) / original_size
         head = (first, first + math.ceil((self._head_end - offset) * per_byte) - 1)
-        tail = (min(last + (offset + original_size <= self._tail_start), first + int((self._tail_start - offset) * per_byte)), last)
-        wanted = itertools.takewhile(lambda span: span[0] <= last, self._ranges[bisect.bisect_left(self._lasts, first) :])
+        tail = (
+            min(
+                last + (offset + original_size <= self._tail_start), first + int((self._tail_start - offset) * per_byte)
+            ),
+            last,
+        )
+        wanted = itertools.takewhile(
+            lambda span: span[0] <= last, self._ranges[bisect.bisect_left(self._lasts, first) :]
+        )
         clipped = ((max(start, first), min(stop, last)) for start, stop in (head, tail, *wanted))
         for start, stop in _merged(span for span in clipped if span[0] <= span[1]):
             self._number = start

@@ -64,7 +64,10 @@ class NameFinder:
         for owner, ends in self._scanner.scan(text).items():
             rule = self._scanner.rules[int(owner)]
             if rule.looks_back:
-                seen = (judge(rule.kind, match["value"].decode(), rule.unsure) for match in _in_distinct_starts(rule, text, ends))
+                seen = (
+                    judge(rule.kind, match["value"].decode(), rule.unsure)
+                    for match in _in_distinct_starts(rule, text, ends)
+                )
                 if all(name is None or (name.spreads and name in known) for name in seen):
                     continue
             for match in matches_near(rule, text, ends):

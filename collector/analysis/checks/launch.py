@@ -39,7 +39,8 @@ def more_ranks_than_devices(scene: Scene, place: str | None) -> Iterator[Event]:
     for variable in _VISIBILITY_VARIABLES:
         if (visible := _setting(scene, place, variable)) and compiled(r"\d+(?:,\d+)*").fullmatch(visible[0]):
             count, evidence = min(count or 999, visible[0].count(",") + 1), [visible[1], *evidence]
-    if ranks and ranks[0].isdigit() and int(ranks[0]) > count > 0:
+    has_lost_one = any(event.rule.id == "nvidia.lost-gpu" and event.place == place for event in scene.case.events)
+    if ranks and not has_lost_one and ranks[0].isdigit() and int(ranks[0]) > count > 0:
         yield concluded("launch.more-ranks-than-devices", [ranks[1], *evidence], place, ranks=ranks[0], devices=count)
 
 
