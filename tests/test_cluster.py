@@ -94,7 +94,8 @@ def test_a_simulated_job_names_host_rank_and_device_and_folds_the_rest(box):
     write_simulated_bundle(box.work / "job.zip", hosts=12, bad_host=7)
     report = box.analyze("job.zip")
     assert (report["root_cause"]["host"], report["root_cause"]["rank"]) == (host_name(7), 7 * GPUS + BAD_GPU)
-    assert len(report["effects"]) < 8 and max(effect["occurrences"] for effect in report["effects"]) == 12 * GPUS - 1
+    occurrences = {effect["rule"]: effect["occurrences"] for effect in report["effects"]}
+    assert len(report["effects"]) < 8 and occurrences["nccl.timeout"] == 12 * GPUS - 1
     assert "and 10 more" in box.run("analyze", "job.zip", "--format", "html").stdout
 
 

@@ -52,7 +52,7 @@ def test_explains_names_only_what_exists():
         assert (
             entry in CATEGORIES
             or entry.startswith("nvidia.xid.")
-            or any(name == entry or name.startswith(entry) and entry[-1] == "." for name in ids)
+            or any(name == entry or (name.startswith(entry) and entry[-1] == ".") for name in ids)
         ), entry
 
 

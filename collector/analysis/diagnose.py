@@ -20,7 +20,7 @@ from collector.analysis.reader import read_source
 from collector.analysis.records import Event, Reading
 from collector.analysis.rulebook import Rulebook
 from collector.analysis.timeline import timeline
-from collector.model import SHARED_LOGS, Diagnosis, Finding, Gap, Source
+from collector.model import SHARED_LOGS, Diagnosis, Finding, Gap, Machine, Source
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -101,7 +101,7 @@ def diagnose(readings: Sequence[Reading]) -> Diagnosis:
         set_aside=tuple(found for _, found in set_aside),
         notices=tuple(found for _, found in notices),
         gaps=(*gaps_in(readings), *(item for item in concluded if isinstance(item, Gap))),
-        hosts=tuple(scene.machines.values()),
+        hosts=tuple(machine for place, machine in scene.machines.items() if place or machine != Machine(machine.name)),
         timeline=timeline(case, parts),
     )
 

@@ -14,8 +14,7 @@ _VENDORS = ("nvidia", "gaudi", "amd")
 
 
 def machines(case: Case) -> dict[str | None, Machine]:
-    found = {place: _machine(case, place) for place in case.places}
-    return {place: machine for place, machine in found.items() if place or machine != Machine(machine.name)}
+    return {place: _machine(case, place) for place in case.places}
 
 
 def _machine(case: Case, place: str | None) -> Machine:

@@ -91,9 +91,10 @@ class Reader:
             while self._follow and at < candidate.start:
                 self._follow -= 1
                 followed = blocks.Candidate(*blocks.segment(text, at), set())
+                self._note_progress(at, followed.end)
                 self._read(followed)
                 at = _next_line(text, max(at, followed.end))
-            self._note_progress(candidate.start)
+            self._note_progress(at, candidate.start)
             if candidate.start < end:
                 self._read(candidate)
                 self._progress_budget = _MOST_PROGRESS_LINES
@@ -122,16 +123,16 @@ class Reader:
             own = owners if is_plain else self._book.candidates(line.text)
             self._follow = max(self._follow, self._transcript.read(line, own, around, stands_for))
 
-    def _note_progress(self, limit: int) -> None:
+    def _note_progress(self, first: int, limit: int) -> None:
         """Progress is looked for only while some event waits for it, since most lines of a log are progress."""
         ledger, text = self._transcript.ledger, self._text
-        if not ledger.waiting or limit - self._at < 4:
+        if not ledger.waiting or limit - first < 4:
             return
         if self._progress_hits is None:
             hits = _progress_scanner(self._book.engine).scan(text)
             self._progress_hits = sorted(itertools.chain.from_iterable(hits.values()))
         offsets = self._progress_hits
-        index = bisect.bisect_right(offsets, blocks.segment(text, self._at)[1] if self._lines_read else self._at)
+        index = bisect.bisect_right(offsets, first)
         while ledger.waiting and self._progress_budget and index < len(offsets) and offsets[index] <= limit:
             start, end = blocks.segment(text, offsets[index] - 1)
             self._progress_budget -= 1
@@ -147,7 +148,7 @@ class Reader:
 
     def finish(self, problem: str = "") -> Reading:
         artifact, transcript = self._source.artifact, self._transcript
-        line_count = self._number - self._text.endswith(b"\n")
+        line_count = self._number - self._text.endswith(b"\n") if self._head else 0
         if artifact.stderr and artifact.status != "ok":  # where a failing tool says why
             self._read_window(stderr := artifact.stderr.encode(errors="replace"), 0, len(stderr))
         facts: list[Fact] = list(transcript.facts.values())

@@ -31,7 +31,8 @@ _SEPARATOR = r"""(?x)
     )"""
 # Some logs speak of tokens on every line. This spares the usual ways of doing so a closer look.
 _PLAINLY_NONE = r"""(?x) (?:(?<=[Tt]oken)|(?<=key)) ["']? (?: \ ?[:=]\ ? | \ )
-    (?!is|set|value) (?: \d{1,5} | [a-z]{1,10} | ["'][^"'\n\\]{0,3}["'] (?!["']) ) (?: [,)}] (?=\s) | (?=\r?\n|\ [^=:]) )"""
+    (?!is|set|value) (?: \d{1,5} | [a-z]{1,10} | ["'][^"'\n\\]{0,3}["'] (?!["']) )
+    (?: [,)}] (?=\s) | (?=\r?\n|\ [^=:]) )"""
 _NAME = r"[\w.-]{1,80}\Z"
 _QUOTED = r"""(?:SecretStr\(|[bur]|\[)?(\\{0,7}(?:\"\"\"|["'`]))(?P<value>(?:\\.|[^\n]){0,8000}?)(?:\1|(?=\r?\n)|\Z)"""
 # A bare value ends at white space, at an escaped line break, or where the next `name=` begins.

@@ -38,7 +38,8 @@ def prose(text: str, width: int = 300) -> str:
     """Outside text that can neither link, mention, format nor break a table."""
     text = re.sub(r"(?i)\b(?:[a-z]{2,12}://|www\.)\S*", "(URL)", around(printable(text), "", width))
     text = re.sub(r"(?i)\.(?=(?:com|net|org|io|ai|co|edu|gov|us|uk|de|ru|cn|me|tv|info|biz|dev)\b)", "\u2024", text)
-    return re.sub(r"#(?=\d)", "\uff03", text).translate(str.maketrans(_ENTITIES))
+    text = re.sub(r"#(?=\d)", "\uff03", text).translate(str.maketrans(_ENTITIES))
+    return re.sub(r"&#91;(REDACTED[\w:-]*)&#93;(?![(:])", r"[\1]", text)  # `verify` knows the mask by its brackets
 
 
 def _fenced(lines: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ FORWARDED = (
 )
 _BACKLOG = 16_000_000
 _LONGEST_HELD = 65_536
-_TAIL = 200_000
+_TAIL = 1_000_000
 _LINGER = 0.3  # seconds of silence after the job's end, for its children's last words
 _DROPPED = b"\n[trainwreck: output came faster than it could be recorded; some is missing, and line numbers shift]\n"
 
@@ -46,7 +46,7 @@ class Copier:
             if len(self._backlog) > _BACKLOG:
                 self._backlog[: self._backlog.find(b"\n", _BACKLOG // 2) + 1 or len(self._backlog)] = _DROPPED
             self.tail += lines
-            if len(self.tail) > 2 * _TAIL:
+            if len(self.tail) > 2 * _TAIL:  # cut between lines, so that no secret loses its name
                 del self.tail[: self.tail.find(b"\n", _TAIL) + 1 or len(self.tail)]
             self._changed.notify()
 

@@ -1,0 +1,140 @@
+"""`run` and `collect --pid` on real processes and a real terminal."""
+
+import fcntl
+import os
+import pty
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+import time
+
+import psutil
+import pytest
+from helpers import TRAINWRECK, hf_token, shipped, wait_for
+from real_world import torchrun
+
+pytestmark = pytest.mark.integration
+FAST = ("--only", "logs,env,command")
+
+GROWING_JOB = """
+import os, signal, time
+kept = []
+while len(kept) < 60:
+    kept.append(b"x" * 10_000_000)
+    print("step", len(kept), "loss 1.0", flush=True)
+    time.sleep(0.1)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+TERMINAL_JOB = """
+import os, signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: print("checkpoint"))
+signal.signal(signal.SIGWINCH, lambda *_: (time.sleep(0.3), print("columns", os.get_terminal_size().columns)))
+print("terminal", [os.isatty(stream) for stream in range(3)], os.get_terminal_size().columns)
+print("hello", input("name? "))
+print("\\r 50%|#####     |", end="", flush=True)
+try:
+    time.sleep(60)
+except KeyboardInterrupt:
+    time.sleep(0.5)  # a second SIGINT would end in a traceback
+    sys.exit(7)
+"""
+
+
+def test_a_sleeping_rank_is_named_from_the_stacks(box):
+    options = ("--hang-after", "6s", "--kill-on-hang", "-o", "b.zip")
+    assert box.run("run", *FAST, *options, "--", *torchrun("stall", 1), status=None).returncode != 0
+    root = box.root("b.zip")
+    assert (root["category"], root["rank"]) == ("collective-hang", 1)
+    assert root["evidence"][0]["artifact"].startswith("stacks/rank-1") and "stall" in root["evidence"][0]["text"]
+
+
+def test_collect_pid_names_it_too_and_leaves_the_job_running(box):
+    box.env["HF_TOKEN"] = secret = hf_token()
+    with open(box.work / "train.log", "wb") as log:
+        job = subprocess.Popen(torchrun("stall", 2), cwd=box.work, env=box.env, stdout=log, stderr=log)
+    try:
+        del box.env["HF_TOKEN"]
+        wait_for(lambda: "step 2" in (box.work / "train.log").read_text(), 120)
+        bundle = box.collect("--pid", job.pid, *FAST)
+        assert job.poll() is None and len(psutil.Process(job.pid).children()) == 3
+    finally:
+        job.terminate()
+        job.wait()
+    root = box.root(bundle)
+    assert (root["category"], root["rank"]) == ("collective-hang", 2)
+    assert "step 2 loss" in shipped(bundle) and secret not in shipped(bundle)
+
+
+def test_a_job_that_grows_until_it_is_killed_shows_its_memory_curve(box):
+    said = box.run("run", *FAST, "-o", "b.zip", "--", sys.executable, "-c", GROWING_JOB, status=-signal.SIGKILL).stderr
+    assert "\u2581" in said and "\u2588" in said
+    page = box.run("analyze", "b.zip", "--format", "html").stdout
+    points = page.partition("Memory of the job")[2].partition('points="')[2].partition('"')[0].split()
+    heights = [-float(point.partition(",")[2]) for point in points]
+    assert len(heights) > 5 and heights == sorted(heights) and heights[-1] - heights[0] > 50
+
+
+class Terminal:
+    def __init__(self, box, *argv):
+        self.end, theirs = pty.openpty()
+        self.resize(97)
+        self.seen = ""
+        self.process = subprocess.Popen(
+            argv,
+            cwd=box.work,
+            env=box.env,
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        self._theirs = theirs  # kept open, so that output can be read after the process has gone
+
+    def resize(self, columns):
+        fcntl.ioctl(self.end, termios.TIOCSWINSZ, struct.pack("HHHH", 30, columns, 0, 0))
+
+    def type(self, keys):
+        os.write(self.end, keys.encode())
+
+    def expect(self, text):
+        deadline = time.monotonic() + 60
+        while text not in self.seen:
+            assert time.monotonic() < deadline, self.seen
+            if select.select([self.end], [], [], 0.1)[0]:
+                self.seen += os.read(self.end, 4096).decode(errors="replace")
+
+
+def test_a_terminal_passes_input_size_signals_and_status_through(box):
+    terminal = Terminal(box, TRAINWRECK, "run", *FAST, "-o", "b.zip", "--", sys.executable, "-c", TERMINAL_JOB)
+    terminal.expect("terminal [True, True, True] 97\r\nname? ")
+    terminal.type("world\n")
+    terminal.expect("hello world\r\n\r 50%|#####     |")
+    terminal.process.send_signal(signal.SIGUSR1)
+    terminal.expect("checkpoint")
+    terminal.resize(61)
+    terminal.expect("columns 61")
+    terminal.type("\x03")
+    terminal.expect("Root cause")
+    assert terminal.process.wait(60) == 7
+    assert "Traceback" not in terminal.seen and terminal.seen.count("checkpoint\r\n") == 1
+
+
+def test_ctrl_c_that_kills_the_job_kills_run_the_same_way(box):
+    terminal = Terminal(box, TRAINWRECK, "run", *FAST, "--", "sh", "-c", "echo ready; exec sleep 60")
+    terminal.expect("ready")
+    terminal.type("\x03")
+    assert terminal.process.wait(60) == -signal.SIGINT
+
+
+def test_collect_shows_progress_on_a_terminal_and_obeys_no_color(box):
+    box.tool("nvidia-smi", "sleep 2")
+    box.env |= {"TERM": "xterm", "NO_COLOR": "1"}
+    terminal = Terminal(box, TRAINWRECK, "collect", box.write("a.log", "Killed\n"), "--only", "logs,nvidia")
+    terminal.expect("Probing")
+    terminal.expect("Root cause")
+    assert terminal.process.wait(60) == 0 and "\x1b[1;31m" not in terminal.seen
