@@ -4,9 +4,10 @@ import pty
 import re
 import subprocess
 import sys
+import time
 
 import pytest
-from helpers import EXAMPLE, TRAINWRECK, steps, traceback, xid
+from helpers import EXAMPLE, ROOT, TRAINWRECK, steps, traceback, xid
 
 from collector.schemas import first_violation
 
@@ -165,3 +166,14 @@ def test_reading_needs_nothing_from_linux_nor_hyperscan(box):
             capture_output=True,
         )
         assert done.returncode == 0, done.stderr.decode()
+
+
+def test_the_device_grid_shows_a_gpu_that_has_vanished(box):
+    page = box.run("analyze", ROOT / "fixtures" / "format-1.zip", "--format", "html").stdout
+    assert page.count('class="cell"') == 3 and "not listed<br>0000:86:00<br>at fault" in page
+
+
+def test_a_stamp_without_a_year_is_never_put_in_the_future(box):
+    soon = time.gmtime(time.time() + 20 * 86_400)
+    box.write("a.log", time.strftime("E%m%d 10:00:00.0 1 api.py:1] RuntimeError: CUDA error: out of memory\n", soon))
+    assert f"{soon.tm_year - 1}-{soon.tm_mon:02}" in box.run("replay", box.collect("a.log", "--only", "logs")).stdout

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from collector.analysis.case import Case
 from collector.analysis.groups import Group
@@ -13,18 +13,25 @@ from collector.model import Finding, Moment
 _MOST_LANES = 32  # per finding
 
 
-def timeline(case: Case, parts: Iterable[tuple[str, Group, Finding]]) -> tuple[Moment, ...]:
+def timeline(case: Case, parts: Sequence[tuple[str, Group, Finding]]) -> tuple[Moment, ...]:
     """Aligned moments in order of time, then the others in the order of their files."""
     dated = [event.when.seconds for event in case.events if event.when.seconds and event.when.has_year]
     dated += [host.clock.wall_time for host in case.hosts.values() if host.clock]
+    recorded = {
+        fact.evidence: fact.fields["time"]
+        for fact in (*case.all("probe.sample"), *case.all("probe.end"))
+        if isinstance(fact.fields.get("time"), int | float) and 0 < fact.fields["time"] < 1e11
+    }
+    has_one_host = len({event.who.host for _, group, _ in parts for event in group.events} - {None}) < 2
     rows = []
     for part, group, finding in parts:
         lanes: dict[str, Event] = {}
         for event in group.events:
             if len(lanes) < _MOST_LANES:
-                lanes.setdefault(_lane(event), event)
+                lanes.setdefault(_lane(event, has_one_host), event)
         for lane, event in lanes.items():
             time = _time(case, event, dated[0] if dated else None)
+            time = time or next((recorded.get(item) for item in event.evidence), None)
             own = finding._replace(evidence=event.evidence[:1])
             rows.append(
                 (
@@ -44,7 +51,7 @@ def _time(case: Case, event: Event, near: float | None) -> float | None:
     return with_year(when, near) if near else when.seconds
 
 
-def _lane(event: Event) -> str:
+def _lane(event: Event, has_one_host: bool) -> str:
     who = "kernel" if event.has("kernel") else "machine" if event.has("state") else "job"
     who = f"rank {event.who.rank}" if who == "job" and event.who.rank is not None else who
-    return f"{event.who.host} {who}" if event.who.host else who
+    return f"{event.who.host} {who}" if event.who.host and not has_one_host else who

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from collector import __version__
-from collector.model import Diagnosis, Evidence, Moment
+from collector.model import Diagnosis, Evidence, Machine, Moment
 from collector.report import wording
 from collector.report.post import excerpt_lines
 from collector.report.replay import clock_text
@@ -20,6 +20,7 @@ from collector.units import format_size
 _MOST_LANES = 24
 _MOST_FINDINGS = 25
 _MOST_POINTS = 300
+_MOST_DEVICES = 64
 _SERIES: Mapping[str, tuple[str, Callable[[float], str]]] = {
     "memory": ("Memory of the job", format_size),
     "cpu": ("CPU", "{:.0f}%".format),
@@ -63,10 +64,24 @@ def render_html(diagnosis: Diagnosis) -> str:
         anchor=lambda item: f"L{numbers[item.artifact]}-{item.line}",
         excerpts=[(numbers[name], name, excerpt_lines(items, 600)) for name, items in cited.items()],
         groups=groups,
+        grid=lambda host: _grid(diagnosis, host),
         lanes=_lanes(diagnosis.timeline, times),
         span=(clock_text(min(times)), clock_text(max(times))) if times else None,
         plots=list(_plots(next((hosts[0].samples for hosts in groups if hosts[0].samples), ()))),
     )
+
+
+def _grid(diagnosis: Diagnosis, host: Machine) -> list[tuple[str, str, bool]]:
+    """Name, address and whether it is at fault, for each device. One that has vanished still gets its cell."""
+    root = diagnosis.root_cause
+    culprit = root.device if root and (len(diagnosis.hosts) == 1 or root.host == host.name) else None
+    cells = [
+        (device.name or "unnamed", device.pci or "", bool(culprit) and culprit in (device.pci, f"hl{device.number}"))
+        for device in host.devices[:_MOST_DEVICES]
+    ]
+    if culprit and not any(is_bad for _, _, is_bad in cells):
+        return sorted([*cells, ("not listed", culprit, True)], key=lambda cell: cell[1])
+    return cells
 
 
 def _lanes(moments: Sequence[Moment], times: Sequence[float]) -> list[tuple[str, list[tuple[float | None, Moment]]]]:

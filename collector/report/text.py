@@ -59,6 +59,7 @@ def render_text(diagnosis: Diagnosis, width: int = 120, colour: bool = False) ->
 
 
 def _brief(finding: Finding, remark: str, room: int = 1000) -> str:
+    remark = "" if remark == f"host {finding.host}" and str(finding.host) in finding.title else remark
     return around(finding.title, "", max(30, room - len(remark) - 3)) + (f" ({remark})" if remark else "")
 
 

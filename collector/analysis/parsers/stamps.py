@@ -19,6 +19,7 @@ _DATED = rf"""(?x)
     | (?P<month4>\d\d?)\u6708\ +(?P<day4>\d\d?)\ (?P<clock4>{_CLOCK})"""
 _UPTIME = r"\[ *(\d{1,9}\.\d{6})\]|(?:^| )\d{1,3},\d+,(\d{1,16}),[-c+][^;]{0,40};"
 _LEAP_YEAR = 2000  # stands in for an unknown year, so that 29 February exists
+_ALMOST_HALF_A_YEAR = 180 * 86_400
 ZONE_DOUBT = 15 * 3600
 """Two local times that differ by less may be the same instant."""
 
@@ -53,7 +54,7 @@ def _offset(zone: str) -> int:
 def anchored(when: When, clock: Clock) -> When:
     """The time as Unix time. Only for what was printed on the host, and in the boot, that the clock is from."""
     if when.seconds is not None:
-        local = with_year(when, clock.wall_time)
+        local = with_year(when, clock.wall_time - _ALMOST_HALF_A_YEAR)  # nothing was printed in the future
         return when if when.is_exact else When(when.stamp, local - clock.utc_offset_seconds, True, True, when.uptime)
     if when.uptime is None or clock.uptime_seconds is None or when.uptime > clock.uptime_seconds + 600:
         return when  # the kernel's clock is not the one that a container or sandbox shows
