@@ -13,6 +13,7 @@ from synthetic import BAD_DAYS, healthy_lines, numbered, write_log
 
 FILES, FILE_BYTES = 8, 25_000_000
 WORDS = "error|warn|xid|traceback|killed|fail"
+BUSY_JOB = "for step in range(4000): print('step', step, 'loss', sum(range(600_000)), flush=True)"
 
 
 def collect(path: str, *options: str) -> list[str]:
@@ -83,8 +84,16 @@ def bad_days(folder: Path, repeats: int) -> None:
         )
 
 
+def under_run(folder: Path, repeats: int) -> None:
+    (folder / "busy.py").write_text(BUSY_JOB)
+    job = ["sh", "-c", f'"{sys.executable}" busy.py & "{sys.executable}" busy.py; wait']
+    alone, watched = side_by_side([job, [TRAINWRECK, "run", "--", *job]], folder, repeats)
+    overhead = watched.seconds / alone.seconds - 1
+    report("run, on a job that keeps both cores busy", f"{overhead:+.1%} on {alone.seconds:.0f} s", overhead < 0.02)
+
+
 def main() -> None:
-    parts = {"ordinary": ordinary_days, "large": ten_times_the_size, "bad": bad_days}
+    parts = {"ordinary": ordinary_days, "large": ten_times_the_size, "bad": bad_days, "run": under_run}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--repeats", type=int, default=5)

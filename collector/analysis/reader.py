@@ -17,7 +17,7 @@ from collector.errors import BundleError, UnreadableError, describe
 from collector.model import Source
 from collector.scan.decode import decode_line
 from collector.scan.scanner import Needle, Scanner
-from collector.scan.windows import OMISSION, OMISSION_KEYWORD, Window, windows, without_invisibles
+from collector.scan.windows import OMISSION, OMISSION_KEYWORD, Window, count_lines, windows, without_invisibles
 
 _SAMPLE = 32_000
 _FLOOD_AFTER, _FLOOD_PER_WINDOW = 2000, 500
@@ -52,7 +52,7 @@ class Reader:
         self._width: int | None = None
         self._head = self._tail = b""
         self._follow = self._lines_read = 0
-        self._is_flooded = False
+        self._is_flooded = self._has_omissions = False
         # The current window, the offset up to which lines are counted, and the number of the line there.
         self._text, self._at, self._number = b"", 0, 1
         self._progress_hits: list[int] | None = None
@@ -103,7 +103,7 @@ class Reader:
 
     def _count_to(self, offset: int) -> int:
         if offset > self._at:
-            self._number += self._text.count(b"\n", self._at, offset)
+            self._number += count_lines(self._text, self._at, offset)
             self._at = offset
         return self._number
 
@@ -111,7 +111,7 @@ class Reader:
         text, (start, end, owners, stands_for) = self._text, candidate
         number = self._count_to(start)
         if text.startswith(OMISSION_KEYWORD, start) and (marker := re.match(OMISSION, text[start:end])):
-            self._number, self._follow = max(number, int(marker[2])), 0
+            self._number, self._follow, self._has_omissions = max(number, int(marker[2])), 0, True
             return
         around = Surroundings(
             functools.partial(blocks.lines_before, text, start), functools.partial(blocks.lines_after, text, end)
@@ -167,6 +167,7 @@ class Reader:
             shows_progress=not self._document and self._shows_progress(),
             worth_keeping=list(dict.fromkeys(self._worth_keeping(reading))),
             problem=problem,
+            has_omissions=self._has_omissions or bool(self._document),
         )
 
     def _shows_progress(self) -> bool:

@@ -112,3 +112,4 @@ class Reading(NamedTuple):
     shows_progress: bool = False
     worth_keeping: Sequence[tuple[int, int]] = ()  # line ranges that a trimmed copy needs, the most needed first
     problem: str = ""
+    has_omissions: bool = False  # it may hold the markers of an earlier trimming

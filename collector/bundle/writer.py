@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import tempfile
-import threading
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
@@ -15,13 +15,14 @@ from collector.bundle import manifest as manifests
 from collector.bundle.manifest import MANIFEST, README, Manifest
 from collector.errors import BundleError
 
-_FRAME_BYTES = 1 << 20  # small enough to be compressed while it is still in the cache
+_FRAME_BYTES = 400_000  # small enough to be compressed while it is still in the cache
 _EPOCH = (1980, 1, 1, 0, 0, 0)
 
 
 class Blob(NamedTuple):
-    """One artifact's compressed frames, as (offset, length) pairs in a Staging file."""
+    """One artifact's compressed frames, as (offset, length) pairs in one of the Staging's files."""
 
+    file: int
     frames: tuple[tuple[int, int], ...]
     size: int
     sha256: str
@@ -35,18 +36,28 @@ class Staging:
     """Compressed artifacts waiting for the ZIP: in memory while small, then in a file that has no name."""
 
     def __init__(self, folder: str | None = None) -> None:
-        self._file = tempfile.SpooledTemporaryFile(max_size=16 << 20, dir=folder)  # noqa: SIM115
-        self._lock = threading.Lock()
-        self._thread = threading.local()
+        self._folder = folder
+        self._files: list[IO[bytes]] = [tempfile.SpooledTemporaryFile(max_size=16 << 20, dir=folder)]  # noqa: SIM115
+        self._current = 0
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
 
     def close(self) -> None:
-        self._file.close()
+        for file in self._files:
+            file.close()
+
+    def new_file(self) -> int:
+        """A file for a process that is about to be forked."""
+        self._files.append(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+        return len(self._files) - 1
+
+    @contextlib.contextmanager
+    def writing_to(self, file: int) -> Iterator[None]:
+        self._current = file
+        yield
+        self._files[file].flush()
 
     def compress(self, data: bytes) -> bytes:
-        if not hasattr(self._thread, "compressor"):
-            self._thread.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        frame: bytes = self._thread.compressor.compress(data)
-        return frame
+        return self._compressor.compress(data)
 
     def add(self, chunks: Iterable[bytes]) -> Blob:
         digest, size = hashlib.sha256(), 0
@@ -62,30 +73,24 @@ class Staging:
                 pending, flushed = [], size
         if pending or not frames:
             frames.append(self._append(self.compress(b"".join(pending))))
-        return Blob(tuple(frames), size, digest.hexdigest())
+        return Blob(self._current, tuple(frames), size, digest.hexdigest())
 
     def _append(self, frame: bytes) -> tuple[int, int]:
-        with self._lock:
-            offset = self._file.seek(0, 2)
-            self._file.write(frame)
+        file = self._files[self._current]
+        offset = file.seek(0, 2)
+        file.write(frame)
         return offset, len(frame)
 
     def frames(self, blob: Blob) -> Iterator[bytes]:
+        file = self._files[blob.file]
         for offset, length in blob.frames:
-            with self._lock:
-                self._file.seek(offset)
-                frame = self._file.read(length)
-            yield frame
+            file.seek(offset)
+            yield file.read(length)
 
     def content(self, blob: Blob) -> Iterator[bytes]:
         for frame in self.frames(blob):
             data = zstandard.decompress(frame)
             yield from (data[at : at + (1 << 20)] for at in range(0, len(data), 1 << 20))
-
-
-def member_overhead(name: str) -> int:
-    """An upper bound on what the ZIP spends on a member besides its content."""
-    return 2 * len(name.encode()) + 160
 
 
 def write_bundle(out: IO[bytes], manifest: Manifest, readme: str, blobs: Mapping[str, Blob], staging: Staging) -> None:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import os
-import threading
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from collector.analysis.reader import Reader, read_source
 from collector.analysis.records import Reading
 from collector.analysis.rulebook import Rulebook
 from collector.bundle.walk import status_of
 from collector.bundle.writer import Blob, Staging
+from collector.capture.forks import even_shares, forked
 from collector.capture.trim import Trimmer
 from collector.errors import BundleError, UnreadableError, describe
 from collector.model import Artifact, Source
-from collector.redact.redactor import Redactor
+from collector.redact.redactor import Lessons, Redactor
 from collector.scan.decode import BinaryFileError, as_text
 from collector.scan.windows import Windower, windows
 from collector.units import format_size
 
-_WORTH_A_THREAD = 1_000_000
+_COST_OF_A_FILE = 20_000  # in bytes of text
 _MOST_KEPT_OF_A_TRIMMED_LOG = 1_200_000
 _SAMPLE_EVERY, _SAMPLE_BYTES = 4, 65_536
 
@@ -41,31 +42,62 @@ class Item:
     reading: Reading | None = None
 
 
+class _Delivery(NamedTuple):
+    """What a child process sends back. A source's way of being read cannot travel."""
+
+    items: Sequence[Item]
+    has_content: Sequence[bool]
+    lessons: Lessons
+
+
+def _is_plain_file(source: Source) -> bool:
+    """Others read through a file that is already open, whose position a child would share."""
+    return bool(source.artifact.path) and not source.artifact.member and not source.once
+
+
+def _weight(item: Item) -> int:
+    return max(item.size, item.source.artifact.size) + _COST_OF_A_FILE
+
+
 class Packer:
     def __init__(self, redactor: Redactor, staging: Staging, on_bytes: Callable[[int], None]) -> None:
         self._redactor, self._staging, self._on_bytes = redactor, staging, on_bytes
         self._book = Rulebook()
-        self._is_cancelled = threading.Event()
 
     def each(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
-        """Large items side by side; small ones would only fight over the interpreter lock."""
-        large = [
-            item
-            for item in items
-            if max(item.size, item.source.artifact.size) >= _WORTH_A_THREAD and not item.source.once
-        ]
-        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            try:
-                futures = [pool.submit(work, item) for item in large]
-                is_large = set(map(id, large))
-                for item in items:
-                    if id(item) not in is_large:
+        """Plain files are shared out among processes. What a process fails to deliver is done here."""
+        shares = even_shares([item for item in items if _is_plain_file(item.source)], _weight)[1:]
+        given_away = {id(item) for share in shares for item in share}
+        with contextlib.ExitStack() as children:
+            answers = [
+                children.enter_context(forked(functools.partial(self._as_child, work, share, self._staging.new_file())))
+                for share in shares
+            ]
+            for item in items:
+                if id(item) not in given_away:
+                    work(item)
+            for share, answer in zip(shares, answers, strict=True):
+                if delivery := answer():
+                    self._take_over(share, delivery)
+                else:
+                    for item in share:
                         work(item)
-                for future in futures:
-                    future.result()
-            except BaseException:
-                self._is_cancelled.set()
-                raise
+
+    def _as_child(self, work: Callable[[Item], None], share: Sequence[Item], file: int) -> _Delivery:
+        self._on_bytes = lambda _: None
+        with self._staging.writing_to(file):
+            for item in share:
+                work(item)
+        items = [dataclasses.replace(item, source=item.source._replace(chunks=None)) for item in share]
+        return _Delivery(items, [item.source.chunks is not None for item in share], self._redactor.lessons())
+
+    def _take_over(self, share: Sequence[Item], delivery: _Delivery) -> None:
+        self._redactor.adopt(delivery.lessons)
+        for item, done, has_content in zip(share, delivery.items, delivery.has_content, strict=True):
+            vars(item).update(
+                vars(done), source=done.source._replace(chunks=item.source.chunks if has_content else None)
+            )
+            self._on_bytes(item.size)
 
     def _text(self, item: Item) -> Iterator[bytes]:
         """The source's text. What can be read of a damaged file is kept, and its status says so."""
@@ -73,8 +105,6 @@ class Packer:
         try:
             chunks = source.chunks() if source.chunks else iter(())
             for chunk in as_text(chunks) if source.artifact.argv and not source.artifact.member else chunks:
-                if self._is_cancelled.is_set():
-                    raise KeyboardInterrupt
                 self._on_bytes(len(chunk))
                 yield chunk
         except BinaryFileError as error:

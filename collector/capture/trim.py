@@ -13,7 +13,7 @@ from collector.analysis.parsers.blocks import candidates
 from collector.analysis.records import Reading
 from collector.analysis.rulebook import Rulebook
 from collector.redact.redactor import Redactor
-from collector.scan.windows import OMISSION, OMISSION_KEYWORD, omission_marker, windows
+from collector.scan.windows import OMISSION, OMISSION_KEYWORD, count_lines, omission_marker, windows
 
 _LONG_LINE = 8000
 _SHORTENED = b"\r[trainwreck: part of a long line omitted]\r"
@@ -50,7 +50,7 @@ class Trimmer:
         rest = max(budget // 4, budget - sum(last - first + 1 for first, last in self._ranges) * typical_line)
         self._head_end, self._tail_start = rest // 4, size - 3 * rest // 4
         self._edge = max(100, min(2000, budget // 8 // (size // 1_000_000 + 1)))
-        self._book = book
+        self._book, self._was_trimmed = book, reading.has_omissions
         self._number, self._next_unwritten = 1, 1
         self._continues_kept_line = False
         self._seen_in_line: set[frozenset[int]] = set()
@@ -59,11 +59,10 @@ class Trimmer:
         offset = 0
         for window in windows(chunks):
             text, start, end = window
-            lines = text.count(b"\n", start, end)
+            lines = count_lines(text, start, end)
             is_at_an_end = offset < self._head_end or offset + end - start > self._tail_start
-            is_special = (
-                self._continues_kept_line or text[end - 1] != 10 or text.find(OMISSION_KEYWORD, start, end) >= 0
-            )
+            has_marker = self._was_trimmed and text.find(OMISSION_KEYWORD, start, end) >= 0
+            is_special = self._continues_kept_line or text[end - 1] != 10 or has_marker
             if is_at_an_end or is_special or self._is_wanted(self._number, self._number + lines):
                 block = redactor.redact(window, counts)
                 rows = [] if is_special else block.split(b"\n")[:-1]

@@ -76,6 +76,11 @@ class NameFinder:
 
 
 def _in_distinct_starts(rule: Rule, text: bytes, ends: list[int]) -> Iterator[re.Match[bytes]]:
-    starts = {text[end - 160 if end > 160 else 0 : end].rpartition(b"\n")[2] for end in ends}
+    # Most lines start alike, so slices of the first one's length fold them before any is looked at.
+    usual = ends[0] - text.rfind(b"\n", 0, ends[0])
+    slices = {text[end - usual : end] for end in ends} if 1 < usual <= min(160, ends[0]) else {b""}
+    if not all(b"\n" in piece for piece in slices):
+        slices = {text[end - 160 if end > 160 else 0 : end] for end in ends}
+    starts = {piece.rpartition(b"\n")[2] for piece in slices}
     whole = (start if len(start) < 160 else start.partition(b" ")[2] or start for start in starts)  # no half words
     return compiled(rule.pattern).finditer(b"\n".join(whole))

@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
+from typing import NamedTuple
 
 from collector.errors import TrainwreckError
 from collector.redact.addresses import AddressFinder
@@ -30,6 +31,15 @@ def compile_user_patterns(patterns: Sequence[str]) -> list[re.Pattern[bytes]]:
         return [re.compile(pattern.encode(), re.MULTILINE) for pattern in patterns]
     except re.error as error:
         raise TrainwreckError(f"a --redact pattern is not a valid regular expression: {error}") from None
+
+
+class Lessons(NamedTuple):
+    """What one copy of a redactor has learned, for another to adopt."""
+
+    names: set[Name]
+    secrets: set[str]
+    has_unspread_names: bool
+    real_names: dict[str, str]
 
 
 class Redactor:
@@ -90,6 +100,19 @@ class Redactor:
                         self._learned_secrets.add(value)
                         self._learned = None
 
+    def lessons(self) -> Lessons:
+        real_names = self.aliases.real_names if self.aliases else {}
+        return Lessons(self.names, self._learned_secrets, self._has_unspread_names, real_names)
+
+    def adopt(self, lessons: Lessons) -> None:
+        self._add_names(lessons.names)
+        self._has_unspread_names |= lessons.has_unspread_names or len(self.names) >= _MOST_NAMES
+        if not lessons.secrets <= self._learned_secrets:
+            self._learned_secrets |= lessons.secrets
+            self._learned = None
+        if self.aliases:
+            self.aliases.real_names = lessons.real_names | self.aliases.real_names
+
     def redact(self, window: Window, counts: Counter[str]) -> bytes:
         """The window's own block, redacted. It has as many lines as before."""
         window = self._with_line_openers_replaced(window, counts)
@@ -109,13 +132,16 @@ class Redactor:
         if end - start < _WORTH_BULK or self._patterns:
             return window
         openers = set(compiled(r"\n([\w.-]{3,64}):\d+:\d+ \[").findall(text, start, start + _WORTH_BULK))
-        own = text[start:end]
         for opener in openers if len(openers) <= 4 else ():
             if alias := self._snapshot().host_aliases.get(opener):
-                lines = own.split(b"\n" + opener + b":")
-                counts["host"] += len(lines) - 1
-                own = (b"\n" + alias + b":").join(lines)
-        return Window(text[:start] + own + text[end:], start, start + len(own)) if openers else window
+                old, new = b"\n" + opener + b":", b"\n" + alias + b":"
+                pieces = text.split(old)
+                before = text.count(old, 0, start)
+                own = len(pieces) - 1 - before - text.count(old, end - 1)
+                counts["host"] += own
+                growth = len(new) - len(old)
+                text, start, end = new.join(pieces), start + before * growth, end + (before + own) * growth
+        return Window(text, start, end)
 
     def stream(self, chunks: Iterable[bytes], counts: Counter[str], learn: bool = True) -> Iterator[bytes]:
         """Redact as the text goes by. Without `learn`, the text must have been learned from already."""

@@ -14,6 +14,7 @@ import tomli
 from collector.scan.scanner import Hits, Needle, Scanner, stretches_around
 
 PLACEHOLDER = b"[REDACTED]"
+_NAME_STARTS = "abcdefghijklmnopqrstuvwxyz[('"
 
 Span = tuple[int, int, bytes, str]
 """Start, end, replacement and kind. A plain tuple, because a big log has millions."""
@@ -23,6 +24,7 @@ class Rule(NamedTuple):
     kind: str
     pattern: str
     keywords: Sequence[str] = ()
+    keywords_before_a_name: Sequence[str] = ()  # they do not count in front of a number, where they are common
     shapes: Sequence[str] = ()
     check: str = ""
     unsure: bool = False
@@ -63,7 +65,8 @@ class RuleScanner:
         self.rules = rules
         owners: dict[Needle, list[int | str]] = defaultdict(list)
         for index, rule in enumerate(rules):
-            for keyword in rule.keywords:
+            before_names = (keyword + first for keyword in rule.keywords_before_a_name for first in _NAME_STARTS)
+            for keyword in (*rule.keywords, *before_names):
                 owners[Needle(keyword.lower().encode())].append(index)
             for shape in rule.shapes:
                 owners[Needle(shape.encode(), is_shape=True)].append(index)
