@@ -116,3 +116,9 @@ def test_fail_on_ignores_an_undetermined_cause(box):
     box.write("job.log", "Killed\n")
     assert box.root("job.log")["confidence"] == "undetermined"
     box.run("analyze", "job.log", "--fail-on", "terminated", status=0)
+
+
+def test_the_manuals_example_rule_works(box):
+    box.write("rules/a.toml", (ROOT / "docs" / "rules.md").read_text().split("```")[1].removeprefix("toml"))
+    box.write("job.log", "ERROR: licence server lic4 refused the request\n")
+    assert box.root("job.log", "--rules", "rules")["title"] == "The licence server lic4 refused the job"

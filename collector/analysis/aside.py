@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from collector.analysis.case import Case, Process, is_job_log
+from collector.analysis.case import Case, is_job_log
+from collector.analysis.directory import Process
 from collector.analysis.ledger import BURST_SECONDS
 from collector.analysis.parsers.stamps import ZONE_DOUBT, seconds_between
 from collector.analysis.records import Event, When

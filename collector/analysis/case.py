@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
+from collector.analysis.directory import Directory, Process
 from collector.analysis.parsers.prefixes import host_name
 from collector.analysis.parsers.stamps import anchored
 from collector.analysis.records import Event, Fact, Reading, Speaker
@@ -13,16 +14,8 @@ from collector.analysis.rulebook import compiled
 from collector.model import LOGS, SHARED_LOGS, Host
 
 _Item = TypeVar("_Item", Event, Fact)
-_Value = TypeVar("_Value")
 _DESCRIPTIVE_GROUPS = ("python", "env", "command", "system", "network", "stacks")
 _TOOL_GROUPS = ("nvidia", "gaudi", "amd")
-_PROCESS_FACTS = ("launcher-rank", "probe.process", "rank-process", "nccl-init", "device-user")
-
-
-class Process(NamedTuple):
-    who: Speaker
-    device: str | None
-    fact: Fact | None
 
 
 class Case(NamedTuple):
@@ -79,7 +72,7 @@ def build_case(readings: Sequence[Reading]) -> Case:
             events.append(_placed(event, index, place, host, has_launcher, is_probe=not is_job_log(reading)))
         for fact in reading.facts:
             facts[fact.name].append(_placed(fact, index, place, host, has_launcher, is_probe=not is_job_log(reading)))
-    directory = _Directory(facts, events, is_cluster)
+    directory = Directory(facts, events, is_cluster)
     facts["stack"] = [fact._replace(who=directory.completed(fact.who, None)[0]) for fact in facts["stack"]]
     by_place: dict[tuple[str, str | None], list[Fact]] = defaultdict(list)
     for fact in (fact for named in facts.values() for fact in named):
@@ -167,83 +160,3 @@ def _placed(item: _Item, source: int, place: str | None, host: str | None, has_l
     if who.rank is None and who.local_rank is None and not has_launcher:
         who = who._replace(rank=who.task)
     return item._replace(who=who, source=source, place=place)
-
-
-def same_host(first: str | None, second: str | None) -> bool:
-    return first is None or second is None or first == second
-
-
-def _only(values: Iterable[_Value | None]) -> _Value | None:
-    distinct = set(values) - {None}
-    return distinct.pop() if len(distinct) == 1 else None
-
-
-class _Directory:
-    """Who is who: every statement that ties two of pid, rank, host and device together."""
-
-    def __init__(self, facts: Mapping[str, Sequence[Fact]], events: Sequence[Event], is_cluster: bool) -> None:
-        # NCCL numbers ranks per communicator; only the largest has them all.
-        world = max((int(fact.fields["size"]) for fact in facts.get("nccl-init", ())), default=0)
-        self.processes = [
-            Process(
-                fact.who if int(fact.fields.get("size", world)) == world else fact.who._replace(rank=None),
-                fact.device,
-                fact,
-            )
-            for name in _PROCESS_FACTS
-            for fact in facts.get(name, ())
-        ]
-        self.processes += [
-            Process(event.who, None, None) for event in events if event.who.pid and not event.is_about_machine
-        ]
-        self._by_pid: dict[int, list[Process]] = defaultdict(list)
-        self._by_rank: dict[int, list[Process]] = defaultdict(list)
-        self._by_device: dict[str, list[Process]] = defaultdict(list)
-        self._by_local_rank: dict[int, list[Process]] = defaultdict(list)
-        for process in self.processes:
-            if process.who.pid:
-                self._by_pid[process.who.pid].append(process)
-            if process.who.rank is not None:
-                self._by_rank[process.who.rank].append(process)
-            if process.device:
-                self._by_device[process.device].append(process)
-            if process.who.local_rank is not None and process.who.rank is not None:
-                self._by_local_rank[process.who.local_rank].append(process)
-        for event in events:  # a driver names the processes on a device as it cleans up after them
-            if event.has("kernel") and event.device and event.who.pid in self._by_pid:
-                self._by_device[event.device].append(Process(event.who, event.device, None))
-        speakers = [*(event.who for event in events), *(p.who for p in self.processes)]
-        self.rank_hosts = {who.rank: who.host for who in speakers if who.rank is not None and who.host}
-        differing = any(who.local_rank not in (None, who.rank) for who in speakers if who.rank is not None)
-        self._has_one_node = not (is_cluster or differing or len({who.host for who in speakers} - {None}) > 1)
-        self._gaudi_names = {
-            (fact.place, fact.device): f"hl{fact.fields['number']}"
-            for fact in (*facts.get("gaudi-device", ()), *facts.get("gaudi-address", ()))
-            if fact.fields.get("number", "").isdigit()
-        }
-
-    def completed(self, who: Speaker, device: str | None) -> tuple[Speaker, str | None]:
-        def near(processes: Iterable[Process]) -> list[Process]:
-            return [process for process in processes if same_host(process.who.host, who.host)]
-
-        related = near(self._by_pid.get(who.pid or 0, ()))
-        if device and (users := near(self._by_device.get(device, ()))):
-            # The pid in a driver's message can be a bystander's; the job's own word on its device counts first.
-            users = [process for process in users if process.fact] or users
-            related = users + [other for process in users for other in near(self._by_pid.get(process.who.pid or 0, ()))]
-        rank = who.rank if who.rank is not None else _only(process.who.rank for process in related)
-        local_rank = who.local_rank if who.local_rank is not None else _only(p.who.local_rank for p in related)
-        if rank is None and local_rank is not None:
-            rank = _only(process.who.rank for process in near(self._by_local_rank.get(local_rank, ())))
-            rank = local_rank if rank is None and self._has_one_node else rank
-        if rank is not None:
-            related += near(self._by_rank.get(rank, ()))
-        host = who.host or _only(process.who.host for process in related)
-        host = host or (None if rank is None else self.rank_hosts.get(rank))
-        pid = who.pid or _only(process.who.pid for process in related)
-        related += near(self._by_pid.get(pid or 0, ()))
-        return who._replace(rank=rank, host=host, pid=pid), device or _only(process.device for process in related)
-
-    def joined(self, event: Event) -> Event:
-        who, device = self.completed(event.who, event.device)
-        return event._replace(who=who, device=self._gaudi_names.get((event.place, device), device))

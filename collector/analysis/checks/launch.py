@@ -39,8 +39,9 @@ def more_ranks_than_devices(scene: Scene, place: str | None) -> Iterator[Event]:
     for variable in _VISIBILITY_VARIABLES:
         if (visible := _setting(scene, place, variable)) and compiled(r"\d+(?:,\d+)*").fullmatch(visible[0]):
             count, evidence = min(count or 999, visible[0].count(",") + 1), [visible[1], *evidence]
-    has_lost_one = any(event.rule.id == "nvidia.lost-gpu" and event.place == place for event in scene.case.events)
-    if ranks and not has_lost_one and ranks[0].isdigit() and int(ranks[0]) > count > 0:
+    if not (ranks and ranks[0].isdigit() and int(ranks[0]) > count > 0):
+        return
+    if not any(event.rule.id == "nvidia.lost-gpu" and event.place == place for event in scene.case.events):
         yield concluded("launch.more-ranks-than-devices", [ranks[1], *evidence], place, ranks=ranks[0], devices=count)
 
 
