@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 import zstandard
-from helpers import diagnosis, source, steps, traceback, xid
+from helpers import diagnosis, source, steps, traceback, verdict, xid
 from synthetic import healthy_lines
 
 from collector.analysis.diagnose import diagnose
@@ -202,3 +202,7 @@ def test_standard_input_an_empty_file_and_bad_input(box):
     assert box.root(box.write("empty.log", "")) is None
     assert "does not exist" in box.run("analyze", "nothing.log", status=1).stderr
     assert "binary" in box.run("analyze", box.write("x.bin", bytes(range(256)) * 9), status=1).stderr
+
+
+def test_no_break_spaces_from_a_web_page():
+    assert verdict(xid(79).replace(" ", "\xa0")) == "device-fault"

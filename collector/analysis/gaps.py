@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from collector.analysis.case import is_job_log
 from collector.analysis.records import Reading
-from collector.model import Gap
+from collector.model import LOGS, Gap
 from collector.units import counted
 
 
 def gaps_in(readings: Sequence[Reading]) -> Iterator[Gap]:
+    has_text = any(reading.line_count for reading in readings if is_job_log(reading))
     for reading in readings:
         artifact, host = reading.artifact, reading.host.name if reading.host else None
         if artifact.status != "ok":
@@ -25,3 +27,5 @@ def gaps_in(readings: Sequence[Reading]) -> Iterator[Gap]:
             yield Gap(artifact.name, "trimmed", f"{lines} scanned, then omitted to fit the size limit", host)
         elif artifact.detail:
             yield Gap(artifact.name, "partial", artifact.detail, host)
+        elif not reading.line_count and artifact.kind == LOGS and not has_text:
+            yield Gap(artifact.name, "empty", "nothing was written to it", host)

@@ -11,6 +11,7 @@ LONGEST_LINE = 1 << 20
 
 # Colour and cursor codes, window titles, and the NULs of a sparse or partly UTF-16 file. None holds a newline.
 INVISIBLE = rb"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|[()][0-B]|[=>78M])"
+_NO_BREAK_SPACE = b"\xc2\xa0"  # text copied from a web page is full of them
 
 
 class Window(NamedTuple):
@@ -62,10 +63,12 @@ def windows(chunks: Iterable[bytes], look_ahead: bool = False) -> Iterator[Windo
 def without_invisibles(window: Window) -> Window:
     """The window as a terminal would show it. The same object comes back if nothing is hidden in it."""
     text, start, end = window
-    if b"\x1b" not in text and b"\x00" not in text:
+    has_fixed_spaces = b"\xc2" in text and _NO_BREAK_SPACE in text  # one byte is much quicker to look for
+    if b"\x1b" not in text and b"\x00" not in text and not has_fixed_spaces:
         return window
     before, own, after = (
-        re.sub(INVISIBLE, b"", part.replace(b"\x00", b"")) for part in (text[:start], text[start:end], text[end:])
+        re.sub(INVISIBLE, b"", part.replace(b"\x00", b"").replace(_NO_BREAK_SPACE, b" "))
+        for part in (text[:start], text[start:end], text[end:])
     )
     return Window(before + own + after, len(before), len(before) + len(own))
 
