@@ -200,3 +200,10 @@ def test_only_probe_output_is_anchored_to_the_hosts_clock():
     assert diagnosis_of([source("kernel/dmesg.txt", xid(79), host, "kernel")]).root_cause  # a lost GPU stays lost
     assert diagnosis_of([source("kernel/previous-boot.txt", xid(79), host, "kernel")]).root_cause is None
     assert diagnosis_of([source("logs/dmesg.txt", xid(31), host)]).root_cause
+
+
+def test_a_rank_that_raises_and_falls_silent_has_not_recovered():
+    error = "[rank3]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
+    everyone = "".join(steps(1, f"[rank{rank}]: ", step) for step in range(40) for rank in range(3))
+    assert verdict(error + everyone + watchdog(0)) == "device-oom"
+    assert verdict(error + steps(120, "[rank0]: ") + watchdog(0)) == "collective-hang"

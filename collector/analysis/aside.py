@@ -52,13 +52,18 @@ def _revived(kept: Sequence[Event], outlived: Sequence[Event]) -> list[Event]:
         for event in outlived
         if event.rule.role == "cause"
         and not (event.has("weak") or event.has("soft") or has_died_otherwise)
-        and (event.has("fatal") or (event.is_traced and not event.is_caught))
+        and (event.has("fatal") or (event.is_traced and not event.is_caught) or _fell_silent(event))
         and (
             (exits and not reporters)
             or (reporters and event.who.rank not in reporters - {None} and (exits or event.who.rank is not None))
         )
     ]
     return candidates[-1:]
+
+
+def _fell_silent(event: Event) -> bool:
+    """In a log where every rank prints its steps, this one raised and printed no more."""
+    return event.is_raised and len(event.busy_peers) > 1
 
 
 class _Judge:

@@ -81,7 +81,8 @@ class Ledger:
             is_doubtful = event.has("fatal") or (None not in (rank, speaker) and rank != speaker)
             needed = _STEPS_OF_OTHER_RANKS if is_doubtful else _STEPS_OF_UNKNOWN_RANK
             went_on = "rank" if is_own else "job" if len(event.progress) + 1 >= needed else ""
-            self._current[key] = event._replace(progress=(*event.progress, shown), went_on=went_on)
+            peers = event.busy_peers | {speaker} if rank is not None and speaker is not None else event.busy_peers
+            self._current[key] = event._replace(progress=(*event.progress, shown), went_on=went_on, busy_peers=peers)
             if went_on:
                 del self.waiting[key]
 

@@ -79,6 +79,7 @@ class Event(NamedTuple):
     culprits: tuple[int, ...] = ()  # the ranks to blame, where they are not the speaker
     progress: tuple[Evidence, ...] = ()  # lines after it that show the job going on
     went_on: str = ""  # "rank" if its own rank went on, "job" if only others are known to have
+    busy_peers: frozenset[int] = frozenset()  # the ranks that printed those steps
     place: str | None = None  # the machine whose files hold it
 
     def has(self, trait: str) -> bool:
