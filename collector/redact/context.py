@@ -20,8 +20,8 @@ from collector.scan.scanner import Needle
 # What may stand between a name and its value.
 _SEPARATOR = r"""(?x)
     [\w-]{0,40} (?P<name_end>) (?P<closed>\\{0,7}["'`])? \]?
-    (?: (?P<pair> \s{0,40} ,? \s{0,40} (?:\[\w{1,12}\]:\s{1,20})? \\{0,3}["']? [Vv]alue \\{0,3}["']? \s? [:=] [
-    \t]{0,8} )
+    (?: (?P<pair> (?: \s{0,40} ,? \s{0,40} | : \s{1,40} desc:\ null \s{1,40} | : [\s{]{1,40} )
+          (?:\[\w{1,12}\]:\s{1,20})? \\{0,3}["']? [Vv]alue \\{0,3}["']? \s? [:=] [ \t]{0,8} )
       | (?P<assign> [ \t]{0,200} (?: :\ ?(?:Optional\[)?(?:str|SecretStr)\]?\ ?= | := | => | -> | ==? | :
       | %3[Dd] ) [ \t]{0,200} )
       | (?P<comma> , \s{0,80} )
@@ -45,7 +45,7 @@ _NAME_ENDINGS = "token key keys secret secrets pass pwd _pw auth authorization c
 creds signature sig _pat session sessionid sas jwt passphrase passcode tokens"
 _FOLLOWERS = ["=", ":", " ", "\t", '"', "'", "`", "\\", "]", ">", "|", "..", "\n", "\r", "%3d", "1", "2"]
 _NAME_PARTS = "password passwd secret_ secret- api_key_ apikey_ api-key- key_id keyid key-data _token_v token_value \
-key_value= hf_token_ api_token_ access_token_ auth_token_ hub_token_ wandb_key_"
+key_value= hf_token_ api_token_ access_token_ auth_token_ hub_token_ wandb_key_ api_keys"
 
 
 def needles() -> list[Needle]:
