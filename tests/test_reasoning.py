@@ -207,3 +207,19 @@ def test_a_rank_that_raises_and_falls_silent_has_not_recovered():
     everyone = "".join(steps(1, f"[rank{rank}]: ", step) for step in range(40) for rank in range(3))
     assert verdict(error + everyone + watchdog(0)) == "device-oom"
     assert verdict(error + steps(120, "[rank0]: ") + watchdog(0)) == "collective-hang"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        traceback("KeyError: 'w'", "(Worker_TP3 pid=99) ERROR 05-01 10:00:00 [executor.py:47] "),
+        traceback("KeyError: 'w'", "(VllmWorker rank=3 pid=99) "),
+        traceback("KeyError: 'w'", "[rank0]: ").replace("last):", "last): (RANK 3)"),
+    ],
+)
+def test_a_rank_that_only_a_framework_names(log):
+    assert diagnosis(log).root_cause.rank == 3
+
+
+def test_an_exception_whose_message_comes_on_later_lines():
+    assert verdict(traceback("UnknownError: Graph execution error:") + "\nNo algorithm worked!\n") == "device-oom"

@@ -41,6 +41,8 @@ def reaches(cause: Group, effect: Group) -> bool:
 def is_later(cause: Group, effect: Group) -> bool:
     if cause.has("late") or cause.has("state") or not effect.precedes(cause):
         return False
+    if effect.first.is_raised and effect.first.title.endswith(":") and not effect.precedes(cause, _FAR):
+        return False  # the exception's message goes on in the lines after it
     gap = seconds_between(effect.first.when, cause.first.when) if cause.has("kernel") else None
     return not cause.has("kernel") or (gap or 0) > _SAME_BURST
 

@@ -110,6 +110,8 @@ class Transcript:
         who, device = self._subject(fields, line, in_section="state" in rule.traits)
         if raised and raised.local_rank is not None and who.local_rank is None:
             who = who._replace(local_rank=raised.local_rank)
+        if raised and raised.rank is not None:
+            who = Speaker(rank=raised.rank)
         if who.rank is None and "remote" not in rule.traits and (named := compiled(_ON_RANK).search(line.text)):
             who = who._replace(rank=int(named[1]))
         event = Event(

@@ -16,6 +16,7 @@ _PREFIX = rf"""(?x)
       | \[\d+,(?P<rank2>\d{{1,6}})\](?:<std\w+>:?|:) | \[(?P<rank3>\d{{1,6}})\]<std\w+>:
       | \[[a-z_]{{1,20}}(?P<local_rank>\d{{1,3}})\]:
       | \ {{0,4}}(?P<task>\d{{1,5}}):(?=\ |$)
+      | \((?:VllmWorker\ rank=|VllmWorker\ TP|Worker_TP)(?P<rank4>\d{{1,6}})(?:_EP\d+)?\ pid=(?P<pid2>\d{{1,9}})\)
       | \((?:[^()\n]|\([^()\n]{{0,60}}\)){{0,80}}?pid=(?P<pid>\d{{1,9}})
       (?:,\ ip=\[?(?P<host>[\w.:-]+))?[^()\n]{{0,20}}\)
       | \[?\d{{4}}[-/]\d\d[-/]\d\d[T\ ]{_CLOCK}(?:Z|\ ?[+-]\d\d:?\d\d)?\]?:?(?:\ std(?:out|err)\ [FP])?
@@ -72,7 +73,7 @@ def parse_line(number: int, text: str, default: Speaker, stamp: str = "") -> Lin
             break
         at = match.end()
         if match.lastgroup:
-            found.update((name.rstrip("23"), value) for name, value in match.groupdict().items() if value)
+            found.update((name.rstrip("234"), value) for name, value in match.groupdict().items() if value)
     head = text[:400]
     if "rank" not in found and ("ank" in head or "ANK" in head) and (match := compiled(_RANK).search(head)):
         found["rank"] = match["rank"]

@@ -16,6 +16,7 @@ _NOT_A_TYPE = r"(?i)(?:warning|error|info|debug|note|hint|traceback|epoch|step|t
 _LINK = r"During handling of the above|above exception was the direct cause|Original Traceback"
 _CAUGHT = r"Exception ignored|Error in atexit|--- Logging error|Error in sys\.exc"
 _SPAWNED = r"-- Process (?P<local_rank>\d+) terminated with the following error"
+_RETOLD = r"last\): \(RANK (\d{1,6})\)"
 _TOP = r"in <module>|in _run_module_as_main|multiprocessing.(?:process|spawn)\.py|in main$"
 _REACH = 400  # lines without a frame, after which a traceback has been left unfinished
 _DIGITS = str.maketrans("", "", "0123456789")
@@ -32,6 +33,7 @@ class Raised(NamedTuple):
     is_ignored: bool = False  # Python printed it and went on
     local_rank: int | None = None
     reaches_top: bool = False
+    rank: int | None = None  # where another rank's exception is retold
 
 
 class Verdict(NamedTuple):
@@ -51,6 +53,7 @@ class _Open:
     is_ignored: bool = False
     local_rank: int | None = None
     reaches_top: bool = False
+    rank: int | None = None
 
 
 class Tracebacks:
@@ -78,6 +81,8 @@ class Tracebacks:
             state.is_ignored |= bool(compiled(_CAUGHT).search(body))
             if spawned := compiled(_SPAWNED).search(body):
                 state.local_rank = int(named_fields(spawned)["local_rank"])
+            if retold := compiled(_RETOLD).search(body):
+                state.rank = int(retold[1])
             if not compiled(rf"{_KNOWN_TYPE}: (?!Traceback|$)").match(body):
                 return Verdict()
             return Verdict(raised=_bare(body))
@@ -107,7 +112,7 @@ class Tracebacks:
             return Verdict()
         del self._open[line.speaker]
         frames = tuple(state.frames)
-        flags = state.is_chained, state.is_ignored, state.local_rank, state.reaches_top
+        flags = state.is_chained, state.is_ignored, state.local_rank, state.reaches_top, state.rank
         return Verdict(raised=Raised(match[1], match[2] or "", frames, state.first_line, *flags))
 
 
