@@ -113,7 +113,7 @@ SOCKETS = nccl_init(0, 16, 5, "3b", "n1") + "n1:5:6 [0] NCCL INFO Channel 00/0 :
         (
             samples(accelerator=12, workers=2, worker_cpu=99, cpus=96),
             samples(accelerator=95, workers=2, worker_cpu=99),
-            "2 loader workers",
+            "loader workers (2)",
         ),
         (
             "".join(f"iter_time: 1.{n}0s, data_time: 0.9{n}s\n" for n in range(9)),
