@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collector.api import TrainwreckError, analyze, collect, open_bundle
 
-__version__ = "0.1.0"
+from collector.version import __version__ as __version__
+
 __all__ = ["TrainwreckError", "analyze", "collect", "open_bundle"]
 
 

@@ -8,11 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from collector import __version__
 from collector.errors import BundleError
 from collector.model import Artifact, Clock, Host, Run
 from collector.schemas import first_violation
 from collector.units import format_size
+from collector.version import __version__
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import click
 
-from collector import __version__
 from collector.cli import bundles, collecting, reading
 from collector.errors import TrainwreckError, describe
+from collector.version import __version__
 
 _EXAMPLES = """\b
 Examples:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from collector import __version__
 from collector.model import Diagnosis, Evidence, Machine, Moment
 from collector.report import wording
 from collector.report.post import excerpt_lines
 from collector.report.replay import clock_text
 from collector.units import format_size
+from collector.version import __version__
 
 _MOST_LANES = 24
 _MOST_FINDINGS = 25

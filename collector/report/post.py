@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from collector import __version__
 from collector.model import Diagnosis, Evidence, Finding
 from collector.report.safety import around, printable
 from collector.report.wording import NO_FAILURE, alike_hosts, culprit, gap_lines, hardware, host_list, spread
+from collector.version import __version__
 
 MAX_CHARACTERS = 30_000
 _KEY_PACKAGES = (

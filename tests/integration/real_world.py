@@ -16,9 +16,16 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 def needs(*programs, namespaces=False):
     missing = [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)]
     if namespaces and not missing:
-        trial = subprocess.run(["unshare", "--net", "--uts", "--mount", "true"], capture_output=True)
+        spaces = ["--net", "--uts", "--pid", "--fork", "--mount-proc"]
+        trial = subprocess.run(["unshare", *spaces, "true"], capture_output=True)
         missing = ["root's right to make namespaces"] if os.geteuid() or trial.returncode else []
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+needs_ptrace = pytest.mark.skipif(
+    os.geteuid() != 0 and _YAMA.exists() and _YAMA.read_text().strip() != "0", reason="needs the right to ptrace"
+)
 
 
 def free_port():

@@ -14,7 +14,7 @@ import time
 import psutil
 import pytest
 from helpers import TRAINWRECK, hf_token, shipped, wait_for
-from real_world import torchrun
+from real_world import needs_ptrace, torchrun
 
 pytestmark = pytest.mark.integration
 FAST = ("--only", "logs,env,command")
@@ -44,6 +44,7 @@ except KeyboardInterrupt:
 """
 
 
+@needs_ptrace
 def test_a_sleeping_rank_is_named_from_the_stacks(box):
     options = ("--hang-after", "6s", "--kill-on-hang", "-o", "b.zip")
     assert box.run("run", *FAST, *options, "--", *torchrun("stall", 1), status=None).returncode != 0
@@ -52,6 +53,7 @@ def test_a_sleeping_rank_is_named_from_the_stacks(box):
     assert root["evidence"][0]["artifact"].startswith("stacks/rank-1") and "stall" in root["evidence"][0]["text"]
 
 
+@needs_ptrace
 def test_collect_pid_names_it_too_and_leaves_the_job_running(box):
     box.env["HF_TOKEN"] = secret = hf_token()
     with open(box.work / "train.log", "wb") as log:
