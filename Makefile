@@ -19,7 +19,7 @@ $(VENV)/.integration: $(VENV)/.dev
 	"$(BIN)/pip" install --quiet --editable '.[integration]'
 	touch $@
 
-# The real probes, with recorded tools on PATH and a made-up HOME, so that nothing of this machine's is read.
+# The real probes, with recorded tools on PATH and a made-up HOME, so that no real credential store is read.
 demo: $(VENV)/.base
 	@rm -rf "$(DEMO)"
 	@mkdir -p "$(DEMO)/home"

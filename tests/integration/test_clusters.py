@@ -87,9 +87,12 @@ def test_a_finished_job_whose_nodes_are_free_and_then_taken(box, secret):
 
 @needs_slurm
 def test_run_under_srun_writes_a_bundle_per_task(box, secret):
-    script = f"srun --nodes=2 --ntasks=4 trainwreck run {GROUPS} -o job.zip -- python train.py || true"
-    run_inside(box, "with_slurm.sh", script)
-    bundles = sorted(box.work.glob("*.zip"))
+    script = f"""
+        srun --nodes=2 --ntasks=4 trainwreck run {GROUPS} -o job.zip -- python train.py || true
+        srun trainwreck run -- python train.py || trainwreck analyze trainwreck-*.zip
+    """
+    assert "collective-hang" in run_inside(box, "with_slurm.sh", script).rpartition("Root cause")[2]
+    bundles = sorted(box.work.glob("job*.zip"))
     assert [path.name for path in bundles] == [f"job-task{task}.zip" for task in range(4)]
     assert box.root(*bundles)["category"] == "device-fault"
 
