@@ -133,7 +133,6 @@ class Device(NamedTuple):
     memory_total_mib: int | None = None
     vendor: str | None = None
     number: int | None = None
-    compute_capability: str | None = None
     utilization_percent: int | None = None
 
 

@@ -148,9 +148,8 @@ def _blame_the_silent(case: Case, found: Finding, involved: Sequence[Group], gro
 
 
 def _silent_ranks(case: Case, waiting: Sequence[Group]) -> tuple[list[int], str]:
-    reporters = {rank for group in waiting[:1] for rank in group.ranks}
     # A rank that hung may later find its peers gone, so only complaints of the root's kind clear a rank.
-    reporters |= {rank for group in waiting if group.rule.category == waiting[0].rule.category for rank in group.ranks}
+    reporters = {rank for group in waiting if group.rule.category == waiting[0].rule.category for rank in group.ranks}
     queued = {
         e.who.rank: int(e.fields["enqueued"])
         for g in waiting

@@ -6,7 +6,7 @@ from typing import Any
 
 from collector.analysis.case import Case
 from collector.analysis.records import Fact
-from collector.analysis.rulebook import compiled
+from collector.analysis.rulebook import compiled, knowledge
 from collector.model import Device, Machine
 
 DRIVER_FACTS = ("gaudi-driver", "nvidia-driver", "amd-driver", "gaudi-module", "nvidia-module")
@@ -46,6 +46,12 @@ def _machine(case: Case, place: str | None) -> Machine:
     )
 
 
+def comparable_variables(machine: Machine) -> dict[str, str]:
+    """Without those that differ between any two processes."""
+    noise = compiled(knowledge("compatibility")["varies_by_process"])
+    return {name: value for name, value in machine.variables.items() if not noise.fullmatch(name)}
+
+
 def package_name(name: str) -> str:
     return name.lower().replace("_", "-")
 
@@ -65,7 +71,6 @@ def _devices(case: Case, place: str | None) -> tuple[Device, ...]:
             _number(fields.get("memory")),
             fields["vendor"],
             _number(fields.get("number")),
-            fields.get("compute_capability"),
             _number(fields.get("utilization")),
         )
         for pci, fields in known.items()

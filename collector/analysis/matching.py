@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from collector.analysis.parsers.quoting import is_quoted, is_warning
 from collector.analysis.parsers.tracebacks import Raised
-from collector.analysis.records import Line, Rule
+from collector.analysis.records import ROLES, Line, Rule
 from collector.analysis.rulebook import FactRule, compiled, looked_up, named_fields
 from collector.model import CATEGORIES
 
-_ROLES = ("cause", "symptom", "teardown", "notice")
 _KERNEL_LINE = r"\[ *\d+\.\d{6}\] (?!\[)| kernel: |^\d+,\d+,\d+,-"
 
 Following = Callable[[int], list[str]]
@@ -69,4 +68,4 @@ def _precedence(hit: Hit) -> tuple[int, ...]:
     doubts = ("vague" in rule.traits) + 2 * ("weak" in rule.traits or "soft" in rule.traits)
     is_harmless = rule.id.startswith("harmless.")
     is_narrow = bool(rule.frames or rule.table)
-    return not rule.is_local, not is_harmless, not is_narrow, doubts > 1, _ROLES.index(rule.role), doubts, layer
+    return not rule.is_local, not is_harmless, not is_narrow, doubts > 1, ROLES.index(rule.role), doubts, layer

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from collector.analysis.case import Case
 from collector.analysis.causality import are_joined, explains, fits, is_firm, names, reaches, was_outlived
 from collector.analysis.groups import Group
+from collector.analysis.records import ROLES
 from collector.model import CATEGORIES
 
-_ROLES = ("cause", "symptom", "teardown", "notice")
 _MOST_COMPARED = 150
 _NEAR_THE_END = 60  # lines
 
@@ -123,7 +123,7 @@ def _order(group: Group) -> tuple[object, ...]:
     """Breaks ties between findings of which neither explains the other. Nothing here depends on a file's name."""
     rule, first = group.rule, group.first
     return (
-        _ROLES.index(rule.role),
+        ROLES.index(rule.role),
         group.has("vague"),
         group.has("remote") and rule.role != "cause" and rule.category != "collective-hang",
         not is_firm(group),
@@ -155,8 +155,8 @@ def _consequences(causes: Sequence[Group], candidates: Sequence[Group]) -> list[
         left = [group for group in left if not _among(group, explained)]
         found += explained
         frontier += explained
-    return sorted(found, key=lambda group: (_ROLES.index(group.rule.role), not group.has("kernel"), group.first.line))
+    return sorted(found, key=lambda group: (ROLES.index(group.rule.role), not group.has("kernel"), group.first.line))
 
 
 def _trails(cause: Group, other: Group) -> bool:
-    return other.rule.role in ("symptom", "teardown") and _ROLES.index(cause.rule.role) <= _ROLES.index(other.rule.role)
+    return other.rule.role in ("symptom", "teardown") and ROLES.index(cause.rule.role) <= ROLES.index(other.rule.role)

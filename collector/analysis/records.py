@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from collector.model import Artifact, Evidence, Host
 
+ROLES = ("cause", "symptom", "teardown", "notice")
+"""From the most telling to the least."""
+
 
 class Rule(NamedTuple):
     """One table of a rule file; docs/rules.md explains the fields. A check's rule has no pattern."""

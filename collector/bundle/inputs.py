@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -19,8 +19,6 @@ from collector.scan.decode import MAX_NESTING, as_text, decompressed, file_chunk
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _MAX_INNER_ZIP_BYTES = 1_000_000_000
 _MAX_ARCHIVE_BYTES = 20_000_000_000
-
-Chunks = Callable[[], Iterator[bytes]]
 
 
 def require_existing(names: Sequence[str]) -> None:

@@ -123,16 +123,13 @@ class Packer:
         )
         item.blob = item.artifact = item.reading = None
 
-    def withhold(self, item: Item, detail: str) -> None:
-        self._give_up(item, "withheld", detail)
-
     def _guarded(self, item: Item, step: Callable[[], None]) -> None:
         try:
             step()
         except (BundleError, OSError):  # the input bundle is damaged, or our own disk is full
             raise
         except Exception as error:
-            self.withhold(item, f"it could not be redacted ({type(error).__name__})")
+            self._give_up(item, "withheld", f"it could not be redacted ({type(error).__name__})")
 
     def learn(self, item: Item) -> None:
         self._guarded(item, lambda: self._learn(item))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import fcntl
 import json
 import os
@@ -16,6 +15,7 @@ from typing import Any
 
 from collector.capture import state
 from collector.capture.request import Job
+from collector.capture.runner import holding
 from collector.capture.stores import own_host_name
 from collector.model import LOGS, Artifact, Run, Source
 from collector.scan.decode import file_chunks
@@ -105,12 +105,12 @@ class Spool:
             yield _output(parts)
         for name in ("run.jsonl", "hang.jsonl", "samples.jsonl"):
             with contextlib.suppress(OSError):
-                yield _held(Artifact(f"run/{name}", "run"), (self.folder / name).read_bytes())
+                yield holding(Artifact(f"run/{name}", "run"), (self.folder / name).read_bytes())
         for group in ("env", "stacks"):
             with contextlib.suppress(OSError, ValueError):
                 for row in json.loads((self.folder / f"{group}.json").read_bytes()):
                     artifact = Artifact(row["name"], group, row["status"], detail=row["detail"], stderr=row["stderr"])
-                    yield Source(artifact) if row["text"] is None else _held(artifact, row["text"].encode())
+                    yield Source(artifact) if row["text"] is None else holding(artifact, row["text"].encode())
 
     def as_job(self, present: Job) -> Job:
         """The job of a `run` that was killed before it could collect."""
@@ -124,10 +124,6 @@ class Spool:
             about.get("command"), about.get("start"), job_id=environment.get("SLURM_JOB_ID"), learned_from=learned
         )
         return Job({**present.environment, **environment}, about.get("folder", present.folder), run, recording=sources)
-
-
-def _held(artifact: Artifact, data: bytes) -> Source:
-    return Source(dataclasses.replace(artifact, size=len(data)), lambda: iter([data]))
 
 
 def _output(parts: Sequence[Path]) -> Source:

@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from collector.redact.rules import words
 from collector.redact.secrets import SecretFinder
-from collector.redact.values import AMBIGUOUS, is_path, is_reference, looks_random, name_strength
+from collector.redact.values import is_reference, variable_holds_secret
 
 SHORTEST = 6
 FRAGMENT = 16
@@ -19,8 +19,7 @@ FRAGMENT = 16
 def secrets_in_environment(environment: Mapping[str, str]) -> set[str]:
     found: set[str] = set()
     for name, value in environment.items():
-        strength = name_strength(name)
-        if strength and not is_path(value) and (strength != AMBIGUOUS or looks_random(value, 8)):
+        if variable_holds_secret(name, value):
             found.update(line.strip() for line in value.splitlines() if not line.startswith("-----"))
     suspects = "".join(f"{name}={value}\n" for name, value in environment.items() if "://" in value or "{" in value)
     return found | secrets_in_text(suspects)

@@ -150,11 +150,11 @@ class Redactor:
                 self.learn(window)
             yield self.redact(window, counts)
 
-    def text(self, text: str, counts: Counter[str] | None = None) -> str:
+    def text(self, text: str) -> str:
         data = text.encode(errors="replace")
         window = Window(data, 0, len(data))
         self.learn(window)
-        return self.redact(window, Counter() if counts is None else counts).decode(errors="replace")
+        return self.redact(window, Counter()).decode(errors="replace")
 
     def texts(self, texts: Sequence[str]) -> list[str]:
         """Many short texts at once. Most hold nothing, which one pass over all of them shows."""

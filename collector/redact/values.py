@@ -45,6 +45,11 @@ def name_strength(name: str) -> str | None:
     return None
 
 
+def variable_holds_secret(name: str, value: str) -> bool:
+    strength = name_strength(name)
+    return bool(strength and value) and not is_path(value) and (strength != AMBIGUOUS or looks_random(value, 8))
+
+
 def is_reference(value: str) -> bool:
     """`$HF_TOKEN`, `<your key>`, `None`, `****`: what people write in place of a secret."""
     return not value or value.lower().strip(".,!") in words("non_values") or bool(re.match(_REFERENCE, value))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from collector.analysis.rulebook import knowledge
+from collector.analysis.machines import comparable_variables
 from collector.model import Diagnosis, Machine
 from collector.redact.redactor import Redactor
 from collector.report.safety import around, printable
@@ -28,11 +28,6 @@ class Difference(NamedTuple):
     relevant: bool
 
 
-def _variables(host: Machine) -> dict[str, str]:
-    noise = knowledge("compatibility")["varies_by_process"]
-    return {name: value for name, value in host.variables.items() if not re.fullmatch(noise, name)}
-
-
 # Each section's values for one host, and the names in it that are likely to matter.
 _SECTIONS: Mapping[str, tuple[Callable[[Machine], Mapping[str, str | None]], str]] = {
     "driver": (lambda host: {"driver": host.driver}, ""),
@@ -43,7 +38,7 @@ _SECTIONS: Mapping[str, tuple[Callable[[Machine], Mapping[str, str | None]], str
         "(?!OS|CPU|memory)",
     ),
     "packages": (lambda host: host.packages, f".*(?:{_STACK})"),
-    "variables": (_variables, f"(?:PY)?(?:{_SETTINGS})"),
+    "variables": (comparable_variables, f"(?:PY)?(?:{_SETTINGS})"),
     "command": (lambda host: {"command": host.command}, ""),
 }
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from collector.analysis.checks.scene import Scene, concluded
+from collector.analysis.checks.scene import Scene, concluded, infiniband_ports
+from collector.analysis.machines import comparable_variables
 from collector.analysis.records import Event
-from collector.analysis.rulebook import compiled, knowledge
+from collector.analysis.rulebook import compiled
 from collector.model import Evidence, Machine
 
 _DIFFERENT_DAYS = 6 * 3600
@@ -22,8 +23,7 @@ def missing_hosts(scene: Scene) -> Iterator[Event]:
 
 def _traits(scene: Scene, place: str | None, machine: Machine) -> dict[str, dict[str, str]]:
     """What should be equal across a job's hosts, by section. A section that was not collected is empty."""
-    noise = compiled(knowledge("compatibility")["varies_by_process"])
-    ports = scene.case.at(place, "probe.ib-port", "ib-port")
+    active, down = infiniband_ports(scene, place)
     subnets = {
         f"subnet of {fact.fields['name']}": str(fact.fields["subnet"])
         for fact in scene.case.at(place, "probe.interface")
@@ -35,8 +35,8 @@ def _traits(scene: Scene, place: str | None, machine: Machine) -> dict[str, dict
         "devices": {"devices": ", ".join(f"{n} x {name}" for name, n in devices.items())} if devices else {},
         "versions": {name: version for name, version in machine.versions.items() if name != "NCCL"},
         "packages": dict(machine.packages),
-        "variables": {name: value for name, value in machine.variables.items() if not noise.fullmatch(name)},
-        "ports": {"active ports": str(sum("ACTIVE" in str(f.fields["state"]).upper() for f in ports))} if ports else {},
+        "variables": comparable_variables(machine),
+        "ports": {"active ports": str(len(active))} if active or down else {},
         "subnets": subnets,
     }
 

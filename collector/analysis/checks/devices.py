@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from collector.analysis.checks.scene import Scene, concluded
+from collector.analysis.checks.scene import Scene, concluded, infiniband_ports
 from collector.analysis.parsers.stamps import seconds_between
 from collector.analysis.records import Event
 from collector.analysis.rulebook import conclusion
@@ -55,7 +55,6 @@ def amd_uncorrectable_errors(scene: Scene, place: str | None) -> Iterator[Event]
 
 
 def ports_down(scene: Scene, place: str | None) -> Iterator[Event]:
-    ports = scene.case.at(place, "probe.ib-port", "ib-port")
-    down = [fact for fact in ports if "ACTIVE" not in str(fact.fields["state"]).upper()]
+    active, down = infiniband_ports(scene, place)
     if down:
-        yield concluded("network.ports-down", down[:4], place, count=len(down), total=len(ports))
+        yield concluded("network.ports-down", down[:4], place, count=len(down), total=len(active) + len(down))

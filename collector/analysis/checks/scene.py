@@ -16,6 +16,15 @@ class Scene(NamedTuple):
     machines: Mapping[str | None, Machine]
 
 
+def infiniband_ports(scene: Scene, place: str | None) -> tuple[list[Fact], list[Fact]]:
+    """The ports that are active, and those that are not."""
+    active: list[Fact] = []
+    down: list[Fact] = []
+    for fact in scene.case.at(place, "probe.ib-port", "ib-port"):
+        (active if "ACTIVE" in str(fact.fields["state"]).upper() else down).append(fact)
+    return active, down
+
+
 def concluded(
     rule_id: str,
     evidence: Sequence[Fact | Evidence],

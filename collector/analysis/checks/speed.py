@@ -6,7 +6,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from collector.analysis.checks.scene import Scene, concluded
+from collector.analysis.checks.scene import Scene, concluded, infiniband_ports
 from collector.analysis.records import Event, Fact
 from collector.units import format_size
 
@@ -79,9 +79,7 @@ def narrow_link_under_load(scene: Scene, place: str | None) -> Iterator[Event]:
 
 def sockets_despite_infiniband(scene: Scene, place: str | None) -> Iterator[Event]:
     case = scene.case
-    active = [
-        fact for fact in case.at(place, "probe.ib-port", "ib-port") if "ACTIVE" in str(fact.fields["state"]).upper()
-    ]
+    active, _ = infiniband_ports(scene, place)
     # Within one node NCCL hardly uses its network, so only a link through it counts.
     has_many_nodes = case.all("nccl-socket-link") or len({fact.who.host for fact in case.all("nccl-init")}) > 1
     uses = case.at(place, "nccl-sockets", "nccl-socket-link")

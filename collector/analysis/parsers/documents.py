@@ -188,7 +188,6 @@ def _flight_dump(rows: list[str]) -> Iterator[Found]:
         if entry.get("is_p2p"):
             continue
         sequence = int(entry.get("collective_seq_id", entry.get("seq_id", 0)))
-        group["latest"] = max(group.get("latest", 0), sequence)
         # gloo never marks an entry completed; it only retires it.
         is_done = entry.get("state") == "completed" or (entry.get("retired") and sequence <= group["completed"])
         if "waiting_at" not in group:

@@ -11,7 +11,7 @@ from collector.capture.probes.files import read_small
 from collector.capture.request import Job, Request
 from collector.capture.runner import Probe, artifact_for, holding, records, run_command
 from collector.model import Source
-from collector.redact.values import AMBIGUOUS, is_path, looks_random, name_strength
+from collector.redact.values import name_strength, variable_holds_secret
 
 _WITH_VALUE = r"""(?x)
       (?: CUDA | CUDNN | CUBLAS | NVIDIA | NVTE | NCCL | RCCL | GLOO | TP | TORCH\w* | PYTORCH | PT | TRITON
@@ -41,8 +41,7 @@ def environment_sources(environment: Mapping[str, str]) -> list[Source]:
         if not re.fullmatch(_WITH_VALUE, name):
             named.append(f"{name}\n\n" if name_strength(name) else f"{name}\n")  # or the next name reads as its value
             continue
-        strength = name_strength(name)
-        is_secret = strength and value and not is_path(value) and (strength != AMBIGUOUS or looks_random(value, 8))
+        is_secret = variable_holds_secret(name, value)
         shown.append(f"{name}={'[REDACTED]' if is_secret else value}".replace("\n", "\\n") + "\n")
     return [
         holding(artifact_for(name), "".join(rows).encode(errors="replace"))
